@@ -1,0 +1,93 @@
+"""Joining the cluster that a command was submitted to or pointed at, else starting a private one."""
+
+import logging
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from cluster.private import PRIVATE_ENVIRONMENT, private_home
+from jurybox.errors import InputError
+
+
+class Hardware(NamedTuple):
+    cpus: int
+    gpus: int
+    cpus_a_node: int  # Of the largest node.
+
+    def one_device(self) -> dict[str, float]:
+        """What a copy of a model asks for: a GPU where there are any, else the cores of one node."""
+        return {"num_gpus": 1} if self.gpus else {"num_cpus": self.cpus_a_node}
+
+
+class Session:
+    """Connects on first use, so that small jobs never wait for Ray, and stages share one connection."""
+
+    def __init__(self) -> None:
+        self.address = os.environ.get("RAY_ADDRESS") or "local"
+        self._cleanup = ExitStack()
+        self._connected = False
+        if self.is_private:
+            os.environ.update(PRIVATE_ENVIRONMENT)
+
+    @property
+    def is_private(self) -> bool:
+        return self.address == "local"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def connect(self) -> Hardware:
+        import ray
+
+        if not self._connected:
+            self._start() if self.is_private else self._join()
+            self._connected = True
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        cpus = [int(node.get("CPU", 0)) for node in nodes]
+        return Hardware(max(sum(cpus), 1), int(sum(node.get("GPU", 0) for node in nodes)), max(*cpus, 1))
+
+    def _start(self) -> None:
+        scratch = tempfile.TemporaryDirectory(prefix="jurybox-", dir="/tmp", ignore_cleanup_errors=True)
+        home = private_home(Path(self._cleanup.enter_context(scratch)))  # Short: it holds Unix sockets.
+        self._cleanup.enter_context(_environment({"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
+        import ray
+
+        # Workers get the real HOME back, for the model cache and providers' credential files.
+        workers = {"env_vars": {"HOME": str(Path.home())}}
+        self._cleanup.callback(ray.shutdown)
+        with _environment(home):
+            ray.init(
+                address="local",
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+                runtime_env=workers,
+            )
+
+    def _join(self) -> None:
+        import ray
+
+        self._cleanup.callback(ray.shutdown)
+        try:
+            ray.init(address=self.address, log_to_driver=False, logging_level=logging.ERROR)
+        except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+            raise InputError(f"Cannot join the Ray cluster at RAY_ADDRESS={self.address}: {error}") from error
+
+
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)

@@ -1,0 +1,119 @@
+"""The command line. A command's module is imported only when it runs, which keeps start-up quick."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from jurybox.errors import InputError, WorkLeft
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = vars(_parser().parse_args(argv))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        _run(arguments.pop("command"), arguments)
+    except InputError as error:
+        print(f"jurybox: {error}", file=sys.stderr)
+        return 2
+    except (WorkLeft, KeyboardInterrupt) as stop:
+        print(f"jurybox: {str(stop) or 'Interrupted.'} Run the same command to go on.", file=sys.stderr)
+        return 3
+    return 0
+
+
+def _run(command: str, arguments: dict[str, Any]) -> None:
+    from contextlib import ExitStack
+
+    from cluster.session import Session
+    from jurybox.folder import open_folder
+
+    with ExitStack() as stack:
+        if "spec" in arguments:
+            from jurybox.spec import load_spec
+
+            arguments["spec"] = load_spec(arguments["spec"])
+        if "out" in arguments:
+            arguments["out"] = stack.enter_context(open_folder(arguments["out"]))
+        if command != "scale":
+            arguments["session"] = stack.enter_context(Session())
+        getattr(import_module(f"jobs.{command}"), command)(**arguments)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="jurybox",
+        description="Audit LLM judges, and replace them with a fast personal scorer.",
+        epilog="Exit status: 0 complete, 2 bad input, 3 stopped with work left (run again to go on), 1 a bug.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    inputs = {
+        "spec": "the study's YAML file",
+        "model": "a folder that `train` wrote",
+        "table": "a table with one row for each score, or a folder that holds scores.parquet",
+        "votes": "a table with columns a, b and winner, or a folder that holds votes.parquet",
+    }
+
+    def add(name: str, purpose: str, *positionals: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=purpose, description=purpose)
+        for positional in positionals:
+            command.add_argument(positional, type=Path, metavar=positional.upper(), help=inputs[positional])
+        if name != "serve":
+            default = Path("runs", name)
+            command.add_argument(
+                "--out", type=Path, default=default, metavar="DIR", help=f"default: {default}"
+            )
+        if name in ("fill", "vote"):
+            command.add_argument(
+                "--dry-run", action="store_true", help="estimate calls and cost; send nothing"
+            )
+        if name in ("medoids", "scale"):
+            command.add_argument(
+                "--where", action="append", default=[], metavar="COLUMN=VALUE", help="use only such rows"
+            )
+        return command
+
+    add("demo", "run everything on a small packaged study, with local models and no key")
+    add("run", "run every stage that a spec describes, skipping what is up to date", "spec")
+    add("fill", "have judges score every answer", "spec")
+    medoids = add("medoids", "cluster a table of scores around real examples", "table")
+    medoids.add_argument("--modes", type=_names, metavar="A,B,C", help="default: question,answerer,evaluator")
+    medoids.add_argument("--value", default="score", metavar="COLUMN", help="default: score")
+    medoids.add_argument(
+        "--clusters", type=_counts, default="auto", metavar="5,5,5|auto", help="default: auto"
+    )
+    medoids.add_argument("--method", choices=["pam", "paper", "tbm"], default="pam", help="default: pam")
+    medoids.add_argument("--seed", type=_natural, default=0)
+    medoids.add_argument(
+        "--tasks",
+        type=_natural,
+        metavar="N",
+        help="Ray tasks for each swap search; 0 for none. Default: by size",
+    )
+    add("vote", "have judges vote on pairs, and turn the votes into a scale", "spec")
+    scale = add("scale", "turn a table of votes into a scale", "votes")
+    scale.add_argument("--method", choices=["bradley-terry", "elo"], default="bradley-terry")
+    add("train", "train a SubJudge scorer on a scale or on ratings", "spec")
+    add("score", "score people and cases with a trained model", "model", "spec")
+    add("evaluate", "compare a trained model with the test ratings", "model", "spec")
+    serve = add("serve", "serve trained models on loopback at POST /v1/score")
+    serve.add_argument("models", type=Path, nargs="+", metavar="MODEL", help=inputs["model"])
+    serve.add_argument("--port", type=_natural, default=8000, help="default: 8000; 0 takes any free one")
+    return parser
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _natural(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def _counts(text: str) -> list[int] | str:
+    return text if text == "auto" else [_natural(count) for count in _names(text)]

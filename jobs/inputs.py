@@ -1,0 +1,28 @@
+"""The table that a command is pointed at."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from jurybox.errors import InputError, suggest
+from jurybox.tables import Table
+
+
+def read_rows(path: Path, name_in_folder: str, columns: Sequence[str], where: Sequence[str]) -> Table:
+    """Keeps the rows that meet every COLUMN=VALUE; several values of one column are alternatives."""
+    table = Table.read(path / name_in_folder if path.is_dir() else path, columns)
+    wanted: dict[str, list[str]] = {}
+    for condition in where:
+        column, equals, value = map(str.strip, condition.partition("="))
+        if not equals:
+            raise InputError(f"--where takes COLUMN=VALUE, not {condition!r}.")
+        wanted.setdefault(column, []).append(value)
+    for column, values in wanted.items():
+        table.require([column])
+        codes, texts = table.codes(column, optional=True)
+        for value in values:
+            if value not in texts:
+                raise InputError(f"No row of {table.source} has {column} {value!r}. {suggest(value, texts)}")
+        table = table.keep(np.isin(codes, [texts.index(value) for value in values]))
+    return table

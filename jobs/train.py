@@ -1,0 +1,78 @@
+"""`jurybox train`: distil a scale or ratings into a SubJudge model."""
+
+from pathlib import Path
+
+from cluster.session import Session
+from jobs.extras import require_extra
+from jobs.progress import Progress, console
+from jurybox.errors import InputError
+from jurybox.folder import RunFolder, Summary
+from jurybox.scorer import examples
+from jurybox.scorer.layout import Layout
+from jurybox.scorer.recipe import Recipe
+from jurybox.scorer.saved import SavedModel
+from jurybox.spec import Spec, Train
+from jurybox.study import load_study
+
+
+def train(spec: Spec, out: RunFolder, session: Session) -> Summary:
+    require_extra("models", "train")
+    settings = spec.train or Train()
+    study = load_study(spec, "train")
+    targets = targets_of(spec)
+    if targets == "scale":
+        by_criterion = examples.from_scale(study, spec, scale_path(settings, out.path))
+    else:
+        spec.require("train", "ratings")
+        by_criterion = examples.from_ratings(study, spec)
+    model = out.path / "model"
+    if model.exists():
+        SavedModel.open(model)  # Only a model is ever replaced, never a folder of the user's own.
+
+    hardware = session.connect()
+    workers = settings.workers or hardware.gpus or 1
+    if session.is_private and workers > hardware.gpus > 0:
+        raise InputError(f"train.workers is {workers}, but this machine has {hardware.gpus} GPUs.")
+    recipe = Recipe.of(settings, spec.seed, on_gpu=bool(hardware.gpus))
+    lessons = [examples.plan_lesson(study, name, own, recipe) for name, own in by_criterion.items()]
+    console.print(f"Training {recipe.backbone} on {targets} targets with {workers} worker(s)")
+
+    from actors.train import train_on_ray
+    from jurybox.scorer.training import Step
+
+    with Progress() as progress:
+
+        def show(step: Step) -> None:
+            accuracy = step.validation_accuracy
+            note = f"loss {step.loss:.3f}" + (
+                "" if accuracy is None else f", validation accuracy {accuracy:.3f}"
+            )
+            progress.show(f"{step.criterion} {step.stage.upper()}", step.step, step.steps, note)
+
+        layout = Layout(spec.criteria, spec.range, spec.history)
+        train_on_ray(
+            lessons, layout, recipe, targets, model, hardware=hardware, workers=workers, on_step=show
+        )
+    results = SavedModel.open(model).results
+    print(f"Model: {model}")
+    return out.write_summary(
+        {"targets": targets, "workers": workers, "recipe": vars(recipe), "criteria": results}
+    )
+
+
+def targets_of(spec: Spec) -> str:
+    settings = spec.train or Train()
+    return settings.targets or ("scale" if settings.scale or spec.vote or not spec.ratings else "ratings")
+
+
+def scale_path(settings: Train, out: Path) -> Path:
+    if settings.scale:
+        return settings.scale
+    places = [out / "scale.parquet", out / "vote" / "scale.parquet", out.parent / "vote" / "scale.parquet"]
+    for place in places:
+        if place.exists():
+            return place
+    raise InputError(
+        f"There is no scale to train on at {places[0]} or {places[2]}. Run `jurybox vote` first, "
+        "name a scale in train.scale, or set train.targets to ratings."
+    )

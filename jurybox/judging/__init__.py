@@ -1,0 +1,1 @@
+"""Asking judges: prompts, verdicts, providers, quotas and the ledger."""

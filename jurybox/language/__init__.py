@@ -1,0 +1,1 @@
+"""Running a causal language model, for local judges and the scorer alike."""

@@ -1,0 +1,1 @@
+"""From pairwise votes to a scale."""

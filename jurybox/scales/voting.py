@@ -1,0 +1,103 @@
+"""The calls that compare a study's objects, and the table of their votes. An object is a person's case."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from jurybox.errors import InputError
+from jurybox.judging.collecting import Docket
+from jurybox.judging.prompts import Call, cases_call, people_call
+from jurybox.judging.verdicts import Verdict
+from jurybox.scales.schedule import schedule
+from jurybox.spec import Spec, Vote
+from jurybox.study import NOBODY, Study, load_study
+
+MOST_OBJECTS = 5_000_000
+
+
+class VotePlan:
+    def __init__(self, spec: Spec) -> None:
+        spec.require("vote", "judges")
+        self._spec, self.study = spec, load_study(spec, "vote")
+        self.settings = spec.vote or Vote()
+        self.judges = list(dict.fromkeys(self.settings.judges or spec.judges))
+        self.objects = _objects(self.study)
+        # Answers to different questions are never compared.
+        within_person = [(person, self.study.cases[case].question) for person, case in self.objects]
+        within_case = [case for _, case in self.objects]
+        self.pairs = schedule([within_person, within_case], self.settings.opponents, spec.seed)
+        if not len(self.pairs):
+            raise InputError(
+                "There is nothing to compare: `vote` needs two cases, or two answers to a question."
+            )
+        calls = len(self.pairs) * len(spec.criteria) * len(self.judges)
+        if calls > (self.settings.max_calls or calls):
+            raise InputError(
+                f"The schedule has {calls:,} calls, and vote.max_calls is {self.settings.max_calls:,}. "
+                "Raise it, or lower vote.opponents."
+            )
+        # Asked person by person and case by case, so that neighbouring prompts share their start.
+        cases = np.unique(within_case, return_inverse=True)[1][self.pairs]
+        same_case = np.where(cases[:, 0] == cases[:, 1], cases[:, 0], -1)
+        self._asking_order = np.lexsort((self.pairs[:, 0], same_case))
+
+    def docket(self) -> Docket:
+        people, cases, criteria = self.study.people(), self.study.cases, list(self._spec.criteria)
+
+        def call(judge: str, row: int) -> Call:
+            turn, place = divmod(row, len(self.pairs))
+            (person_a, case_a), (person_b, case_b) = (
+                self.objects[i] for i in self.pairs[self._asking_order[place]]
+            )
+            if person_a == person_b:
+                return cases_call(
+                    self._spec, judge, criteria[turn], people[person_a], cases[case_a], cases[case_b]
+                )
+            return people_call(
+                self._spec, judge, criteria[turn], cases[case_a], people[person_a], people[person_b]
+            )
+
+        return Docket("votes", self.judges, len(self.pairs) * len(criteria), call)
+
+    def votes_table(self, verdicts: Mapping[str, Sequence[Verdict]]) -> pa.Table:
+        """In schedule order, whatever order the replies came in."""
+        criteria = list(self._spec.criteria)
+        criterion, pair, judge = np.indices((len(criteria), len(self.pairs), len(self.judges))).reshape(3, -1)
+        asked = criterion * len(self.pairs) + np.argsort(self._asking_order)[pair]
+        votes = [verdicts[self.judges[j]][row] for j, row in zip(judge.tolist(), asked.tolist(), strict=True)]
+        people, cases = map(pa.array, zip(*self.objects, strict=True))
+        items = pa.array([_item(*both) for both in self.objects])
+        a, b = self.pairs[pair].T
+        columns = {
+            "a": items.take(a),
+            "b": items.take(b),
+            "judge": pa.array(self.judges).take(judge),
+            "criterion": pa.array(criteria).take(criterion),
+            "winner": pa.array([vote.value for vote in votes], pa.string()),
+            "status": pa.array([vote.status for vote in votes]),
+        }
+        if NOBODY not in self.study.profiles:
+            for side, rows in (("a", a), ("b", b)):
+                columns |= {f"person_{side}": people.take(rows), f"case_{side}": cases.take(rows)}
+        return pa.table(columns)
+
+
+def _objects(study: Study) -> list[tuple[str, str]]:
+    """Pairs with a training rating, and all pairs of a person or case that has no rating at all."""
+    trained = {(rating.person, rating.case) for rating in study.ratings if not rating.is_test}
+    unrated_people = study.profiles.keys() - {rating.person for rating in study.ratings}
+    unrated_cases = study.cases.keys() - {rating.case for rating in study.ratings}
+    people = unrated_people | {person for person, _ in trained}
+    cases = unrated_cases | {case for _, case in trained}
+    if (count := max(len(unrated_people) * len(cases), len(people) * len(unrated_cases))) > MOST_OBJECTS:
+        raise InputError(f"People times cases is {count:,}; `vote` takes at most {MOST_OBJECTS:,}.")
+    trained.update((person, case) for person in unrated_people for case in cases)
+    trained.update((person, case) for person in people for case in unrated_cases)
+    return sorted(trained)
+
+
+def _item(person: str, case: str) -> str:
+    if person == NOBODY:
+        return case
+    return person.replace("\\", "\\\\").replace("|", "\\|") + "|" + case

@@ -1,0 +1,1 @@
+"""SubJudge: a personal scorer read from digit probabilities in one pass."""

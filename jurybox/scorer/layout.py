@@ -1,0 +1,14 @@
+"""The settings that fix a model's prompts. Free of torch, so that a model folder opens without it."""
+
+from dataclasses import dataclass
+
+TOP_DIGIT = 9
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a model keeps in order to build the prompts that it was trained on."""
+
+    criteria: dict[str, str]
+    range: tuple[float, float]
+    history: int

@@ -1,0 +1,114 @@
+"""A trained SubJudge, ready to score. The command line and the endpoint both go through it."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import cachetools
+import numpy as np
+import peft
+import torch
+
+from jurybox.errors import InputError, suggest
+from jurybox.language.chat import Chat
+from jurybox.language.loading import context_length, load_model, load_tokenizer
+from jurybox.language.prefix import Prefix, next_token_logits, read_prefix
+from jurybox.people import Person
+from jurybox.scorer.prompt import Prompter
+from jurybox.scorer.readout import expected_digit
+from jurybox.scorer.saved import SavedModel, adapter_folder
+
+
+class Scorer:
+    def __init__(self, saved: SavedModel, cache_bytes: int) -> None:
+        self.saved = saved
+        self.criteria = list(saved.layout.criteria)
+        self._model, self._switch = _load_adapters(saved)
+        chat = Chat(load_tokenizer(str(saved.folder / "tokenizer")))
+        self.prompter = Prompter(chat, saved.layout, context_length(self._model))
+        self._people: cachetools.LRUCache = cachetools.LRUCache(cache_bytes, lambda prefix: prefix.bytes)
+        self._busy = threading.Lock()  # The active adapter and the cache are shared by all callers.
+
+    @classmethod
+    def load(cls, folder: str | Path, *, cache_bytes: int = 2 << 30) -> Self:
+        """Open what `jurybox train` wrote. People already read are kept, up to `cache_bytes`."""
+        return cls(SavedModel.open(folder), cache_bytes)
+
+    def score(
+        self, cases: Sequence[str], person: Person | None = None, criteria: Sequence[str] | None = None
+    ) -> list[dict[str, float]]:
+        """Each case's score on each criterion, in the range that the model was trained with."""
+        if isinstance(cases, str):
+            raise InputError("cases: give a list of texts, even for one case.")
+        criteria = self.criteria if criteria is None else list(dict.fromkeys(criteria))
+        person = self._checked(person or Person(), criteria)
+        texts = [case.strip() for case in cases]
+        if "" in texts:
+            raise InputError(f"cases.{texts.index('')}: the text is empty.")
+        if not texts:
+            return []
+        with self._busy, torch.inference_mode():
+            tokens = self.prompter.cases(texts)
+            columns = {name: self._scores(name, person, texts, tokens).tolist() for name in criteria}
+        return [{name: columns[name][row] for name in criteria} for row in range(len(texts))]
+
+    def _checked(self, person: Person, criteria: Sequence[str]) -> Person:
+        for name in criteria:
+            if name not in self.criteria:
+                raise InputError(f"criteria: unknown criterion {name!r}. {suggest(name, self.criteria)}")
+        low, high = self.saved.layout.range
+        for position, rated in enumerate(person.history):
+            where = f"person.history.{position}"
+            if rated.criterion is None and len(criteria) > 1:
+                raise InputError(f"{where}: name its criterion, or ask for one criterion at a time.")
+            if rated.criterion not in (None, *self.criteria):
+                hint = suggest(str(rated.criterion), self.criteria)
+                raise InputError(f"{where}.criterion: unknown criterion {rated.criterion!r}. {hint}")
+            if not low <= rated.score <= high:
+                raise InputError(f"{where}.score: {rated.score:g} is outside {low:g} to {high:g}.")
+        return Person(person.profile, [rated._replace(text=rated.text.strip()) for rated in person.history])
+
+    def _scores(
+        self, criterion: str, person: Person, texts: list[str], tokens: list[list[int]]
+    ) -> np.ndarray:
+        if self._switch:
+            self._switch(str(self.criteria.index(criterion)))
+        # A case that the person has rated is scored without that rating, as in training.
+        rated = {rated.text for rated in person.history if rated.criterion in (None, criterion)}
+        rows_without = defaultdict(list)
+        for row, text in enumerate(texts):
+            rows_without[(text,) if text in rated else ()].append(row)
+        digits = np.empty(len(texts))
+        for without, rows in rows_without.items():
+            prefix = self._prefix(criterion, self.prompter.person(criterion, person, without))
+            logits = next_token_logits(
+                self._model, prefix, [tokens[row] for row in rows], self.prompter.digits
+            )
+            digits[rows] = expected_digit(logits).cpu().numpy()
+        return self.saved.calibration(criterion)(digits)
+
+    def _prefix(self, criterion: str, tokens: list[int]) -> Prefix:
+        key = (criterion, np.array(tokens, np.int32).tobytes())
+        if (prefix := self._people.get(key)) is None:
+            prefix = read_prefix(self._model, tokens)
+            if prefix.bytes <= self._people.maxsize:
+                self._people[key] = prefix
+        return prefix
+
+
+def _load_adapters(saved: SavedModel) -> tuple[Any, Any]:
+    """The model, and the function that switches its adapter. A lone adapter is merged, which is faster."""
+    folders = [adapter_folder(saved.folder, saved.layout, criterion) for criterion in saved.layout.criteria]
+    for folder in folders:
+        if not (folder / "adapter_model.safetensors").is_file():
+            raise InputError(f"The model is incomplete: {folder} has no adapter_model.safetensors.")
+    adapted = peft.PeftModel.from_pretrained(
+        load_model(saved.backbone), folders[0], adapter_name=folders[0].name
+    )
+    if len(folders) == 1:
+        return adapted.merge_and_unload(), None
+    for folder in folders[1:]:
+        adapted.load_adapter(folder, adapter_name=folder.name)
+    return adapted.get_base_model(), lambda name: adapted.set_adapter(name, inference_mode=True)

@@ -1,0 +1,216 @@
+"""The YAML spec of a study: its keys, their defaults and the checks between them."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+import yaml
+from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from jurybox.errors import InputError, suggest
+
+
+def _beside_spec(path: Path, info: pydantic.ValidationInfo) -> Path:
+    return (info.context or Path.cwd()) / path.expanduser()
+
+
+def _folder_or_hub_name(name: str, info: pydantic.ValidationInfo) -> str:
+    folder = _beside_spec(Path(name), info)
+    return str(folder.resolve()) if folder.is_dir() else name
+
+
+Text = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
+TablePath = Annotated[Path, AfterValidator(_beside_spec)]
+ModelName = Annotated[Text, AfterValidator(_folder_or_hub_name)]
+
+
+class Section(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key!r}. {suggest(str(key), cls.model_fields)}")
+        return given
+
+
+class Provider(Section):
+    """One account, and so one quota, shared by every judge on it."""
+
+    api_base: Text | None = None
+    api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")] | None = None
+    rpm: PositiveFloat | None = None
+    tpm: PositiveFloat | None = None
+    concurrency: PositiveInt = 32
+    timeout_s: PositiveFloat = 300
+
+
+class Price(Section):
+    """US dollars for a million tokens."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+
+    def of(self, input_tokens: int, output_tokens: int) -> float:
+        return (self.input * input_tokens + self.output * output_tokens) / 1e6
+
+
+class Judge(Section):
+    provider: Text | None = None
+    model: Text | None = None
+    local: ModelName | None = None
+    persona: Text | None = None
+    temperature: NonNegativeFloat | None = None
+    max_tokens: PositiveInt = 512
+    price: Price | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _is_remote_or_local(self) -> Self:
+        if not (bool(self.provider) == bool(self.model) != bool(self.local)):
+            raise ValueError("give either 'provider' and 'model', or 'local'")
+        if self.local and self.temperature:
+            raise ValueError("local models do not sample; remove 'temperature'")
+        return self
+
+
+class Fill(Section):
+    questions: TablePath
+    answers: TablePath | None = None
+    answerers: TablePath | None = None
+    answer_with: Text | None = None
+    answer_tokens: PositiveInt = 1024
+    evaluators: TablePath | None = None
+    judges: Annotated[list[Text], Field(min_length=1)] | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _has_one_source_of_answers(self) -> Self:
+        if not (bool(self.answerers) == bool(self.answer_with) != bool(self.answers)):
+            raise ValueError("give either 'answers', or 'answerers' and 'answer_with'")
+        return self
+
+
+class Medoids(Section):
+    clusters: list[PositiveInt] | Literal["auto"] = "auto"
+    method: Literal["pam", "paper", "tbm"] = "pam"
+
+
+class Elo(Section):
+    start: float = 1500
+    step: PositiveFloat = 32
+    scale: PositiveFloat = 400
+
+
+class Vote(Section):
+    method: Literal["paper"] = "paper"
+    opponents: Annotated[int, Field(ge=2)] = 20
+    max_calls: PositiveInt | None = None
+    judges: Annotated[list[Text], Field(min_length=1)] | None = None
+    elo: Elo = Elo()
+
+
+class Train(Section):
+    """Settings left at None follow the hardware: see `jurybox.scorer.recipe`."""
+
+    backbone: ModelName | None = None
+    targets: Literal["scale", "ratings"] | None = None
+    scale: TablePath | None = None
+    sft_epochs: NonNegativeInt = 2
+    bpo_epochs: NonNegativeInt = 6
+    max_steps: PositiveInt | None = None
+    people_per_batch: PositiveInt | None = None
+    cases_per_batch: PositiveInt = 16
+    learning_rate: PositiveFloat | None = None
+    lora_rank: PositiveInt = 8
+    temperature: PositiveFloat = 1.0
+    regulariser: NonNegativeFloat = 0.1
+    validation: Annotated[float, Field(gt=0, lt=1)] = 0.15
+    workers: PositiveInt | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _has_a_stage(self) -> Self:
+        if not (self.sft_epochs or self.bpo_epochs):
+            raise ValueError("'sft_epochs' and 'bpo_epochs' cannot both be 0")
+        return self
+
+
+class Spec(Section):
+    providers: dict[Text, Provider] = {}
+    judges: dict[Text, Judge] = {}
+    budget_usd: NonNegativeFloat | None = None
+    criteria: dict[Text, Text] = {}
+    range: tuple[float, float] = (0, 100)
+    seed: NonNegativeInt = 0
+    fill: Fill | None = None
+    medoids: Medoids = Medoids()
+    cases: TablePath | None = None
+    people: TablePath | None = None
+    ratings: TablePath | None = None
+    pairs: TablePath | None = None
+    history: NonNegativeInt = 16
+    vote: Vote | None = None
+    train: Train | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _refers_to_what_exists(self) -> Self:
+        if self.range[0] >= self.range[1]:
+            raise ValueError("range: the low end comes first, and must be below the high end")
+        for name, judge in self.judges.items():
+            if judge.provider and judge.provider not in self.providers:
+                hint = suggest(judge.provider, self.providers)
+                raise ValueError(f"judges.{name}: unknown provider {judge.provider!r}. {hint}")
+        fill, vote = self.fill, self.vote
+        named = [*(fill.judges or ()), fill.answer_with] if fill else []
+        for mention in filter(None, [*named, *((vote.judges or ()) if vote else ())]):
+            if mention not in self.judges:
+                raise ValueError(f"unknown judge {mention!r}. {suggest(mention, self.judges)}")
+        return self
+
+    def require(self, command: str, *keys: str) -> None:
+        if missing := [repr(key) for key in keys if not getattr(self, key)]:
+            raise InputError(f"`{command}` needs {' and '.join(missing)} in the spec.")
+
+
+class _SpecLoader(yaml.SafeLoader):
+    """Leaves scalars as text for the spec to type, so a judge may be named `no` or `007`."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value)) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{name!r} is given twice", problem_mark=key.start_mark)
+            seen.add(name)
+        return super().construct_mapping(node, deep)
+
+
+def explain(error: pydantic.ValidationError) -> str:
+    """Each problem with the key it is at. Values are left out, as one may be a pasted secret."""
+    problems = []
+    for problem in error.errors():
+        where = ".".join(map(str, problem["loc"]))
+        problems.append((f"{where}: " if where else "") + problem["msg"].removeprefix("Value error, "))
+    return "; ".join(problems)
+
+
+def load_spec(path: str | Path) -> Spec:
+    """Read and check a spec. Paths in it are taken relative to the file."""
+    path = Path(path)
+    try:
+        with path.open("rb") as file:
+            given = yaml.load(file, _SpecLoader)
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read the spec {path}: {error}") from error
+    if not isinstance(given, dict):
+        raise InputError(f"{path} is not a spec: expected YAML keys such as 'judges' and 'criteria'.")
+    for stage in given.keys() & {"vote", "train", "medoids"}:
+        given[stage] = given[stage] or {}  # A bare `vote:` asks for the stage with its defaults.
+    try:
+        return Spec.model_validate(given, context=path.absolute().parent)
+    except pydantic.ValidationError as error:
+        raise InputError(f"{path}: {explain(error)}") from None

@@ -1,0 +1,109 @@
+"""A study's cases, people and ratings, read and checked against each other."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from jurybox.people import Person, Rated
+from jurybox.spec import Spec
+from jurybox.table_files import column_key
+from jurybox.tables import Table
+
+NOBODY = ""  # The person of a study without people.
+
+
+class Case(NamedTuple):
+    text: str
+    question: str = ""
+
+    def whole_text(self) -> str:
+        return f"Question: {self.question}\nAnswer: {self.text}" if self.question else self.text
+
+
+class Rating(NamedTuple):
+    person: str
+    case: str
+    criterion: str
+    score: float
+    is_test: bool
+
+
+@dataclass(frozen=True)
+class Study:
+    cases: dict[str, Case]
+    profiles: dict[str, dict[str, str]]
+    ratings: list[Rating]
+
+    def people(self, without_cases: Iterable[str] = ()) -> dict[str, Person]:
+        """Everyone with their training ratings. Test ratings never enter a history."""
+        hidden = set(without_cases)
+        histories = defaultdict(list)
+        for rating in self.ratings:
+            if not rating.is_test and rating.case not in hidden:
+                text = self.cases[rating.case].whole_text()
+                histories[rating.person].append(Rated(text, rating.score, rating.criterion))
+        return {person: Person(profile, histories[person]) for person, profile in self.profiles.items()}
+
+
+def load_study(spec: Spec, command: str) -> Study:
+    spec.require(command, "criteria", "cases")
+    assert spec.cases
+    cases = _read_cases(spec.cases)
+    profiles = read_profiles(spec.people) if spec.people else {}
+    ratings = _read_ratings(spec, cases, profiles) if spec.ratings else []
+    return Study(cases, profiles or {rating.person: {} for rating in ratings} or {NOBODY: {}}, ratings)
+
+
+def read_profiles(path: Path) -> dict[str, dict[str, str]]:
+    table = Table.read(path, ["id"])
+    names = [name for name in table.data.column_names if column_key(name) != "id"]
+    columns = {name: table.texts(name, optional=True) for name in names}
+    return {person: {name: columns[name][row] for name in names} for row, person in enumerate(table.ids())}
+
+
+def read_pairs(path: Path, study: Study) -> list[tuple[str, str]]:
+    has_people = NOBODY not in study.profiles
+    table = Table.read(path, ["person", "case"] if has_people else ["case"])
+    people = table.references("person", study.profiles) if has_people else [NOBODY] * len(table)
+    return list(dict.fromkeys(zip(people, table.references("case", study.cases), strict=True)))
+
+
+def _read_cases(path: Path) -> dict[str, Case]:
+    table = Table.read(path, ["id", "text"])
+    for row, image in enumerate(table.texts("image", optional=True)):
+        if image:
+            table.fail(row, "image", "images are not supported. Remove the column to judge the text alone.")
+    cases = map(Case, table.texts("text"), table.texts("question", optional=True))
+    return dict(zip(table.ids(), cases, strict=True))
+
+
+def _read_ratings(spec: Spec, cases: dict[str, Case], profiles: dict[str, dict[str, str]]) -> list[Rating]:
+    assert spec.ratings
+    table = Table.read(spec.ratings, ["case", "score"])
+    if profiles:
+        people = table.references("person", profiles)
+    else:
+        people = table.texts("person") if "person" in table else [NOBODY] * len(table)
+    if "criterion" in table or len(spec.criteria) > 1:
+        criteria = table.references("criterion", spec.criteria)
+    else:
+        criteria = [*spec.criteria] * len(table)
+    keys = list(zip(people, table.references("case", cases), criteria, strict=True))
+    table.require_unique(keys, "case")
+    splits = table.texts("split") if "split" in table else ["train"] * len(table)
+    low, high = spec.range
+    ratings = []
+    for row, (key, score, split) in enumerate(
+        zip(keys, table.numbers("score").tolist(), splits, strict=True)
+    ):
+        if split.lower() not in ("train", "test"):
+            table.fail(row, "split", f"{split!r} is neither 'train' nor 'test'.")
+        if math.isnan(score):
+            continue
+        if not low <= score <= high:
+            table.fail(row, "score", f"{score:g} is outside the spec's range, {low:g} to {high:g}.")
+        ratings.append(Rating(*key, score, split.lower() == "test"))
+    return ratings

@@ -1,0 +1,117 @@
+"""Finding the table in a user's file: its format, its header and its separator."""
+
+import csv
+import io
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from jurybox.errors import InputError
+
+HEADER_WITHIN_ROWS = 20
+_SEPARATORS = ",;\t|"
+
+
+def column_key(name: str) -> str:
+    """Headers match whatever their case and spacing."""
+    return "_".join(name.casefold().split())
+
+
+def read_file(path: Path, wanted: Sequence[str]) -> tuple[pa.Table, Callable[[int], str]]:
+    """The file's table, and a function that names a row's place in the file for messages."""
+    suffix = path.suffix.lower()
+    try:
+        if suffix == ".parquet":
+            return pyarrow.parquet.ParquetFile(pa.OSFile(str(path))).read(), lambda row: f"row {row + 1}"
+        if suffix in (".json", ".jsonl", ".ndjson"):
+            return _read_json(path.read_text("utf-8-sig"), suffix), lambda row: f"record {row + 1}"
+        if suffix in (".csv", ".tsv", ".txt"):
+            table, header_row = _read_delimited(path.read_text("utf-8-sig"), wanted)
+            return table, lambda row: f"row {header_row + row + 1}"
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist.") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
+    except (OSError, ValueError, csv.Error, pa.ArrowException) as error:
+        raise InputError(f"Cannot read {path}: {error}") from error
+    raise InputError(f"{path}: expected a .csv, .tsv, .json, .jsonl or .parquet file.")
+
+
+def _read_json(text: str, suffix: str) -> pa.Table:
+    if suffix == ".json":
+        records = json.loads(text)
+    else:
+        records = []
+        for number, line in enumerate(text.split("\n"), 1):
+            try:
+                records += [json.loads(line)] if line.strip() else []
+            except ValueError as error:
+                raise ValueError(f"line {number} is not JSON ({error})") from error
+    if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
+        raise ValueError("expected one JSON object for each row")
+    names = dict.fromkeys(name for record in records for name in record)
+    return pa.table(
+        {name: pa.array([as_text(row.get(name)) for row in records], pa.string()) for name in names}
+    )
+
+
+def as_text(value: object) -> str | None:
+    """One spelling for a value, whether it came as JSON, from a typed column or as text."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        return None if value != value else repr(float(value)).removesuffix(".0")
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, int | list | dict) else str(value)
+
+
+def _read_delimited(text: str, wanted: Sequence[str]) -> tuple[pa.Table, int]:
+    separator, header, header_row, header_lines = _find_header(text[:1_000_000], wanted)
+    body = "".join(text.split("\n", header_lines)[header_lines:])
+    names = [str(position) for position in range(len(header))]
+    end_mark = "_END_" + separator * (len(header) - 1)
+
+    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
+        return "error" if row.text.strip(separator + ' "\t') else "skip"
+
+    table = pyarrow.csv.read_csv(
+        io.BytesIO(f"{body}\n{end_mark}\n".encode()),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 26, use_threads=False),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=skip_if_blank,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    )
+    # An unclosed quote swallows every later row without complaint, and the end mark with them.
+    if table.column(0)[-1].as_py() != "_END_":
+        raise ValueError(f"the quote opened in row {header_row + table.num_rows} is never closed")
+    return table.slice(0, table.num_rows - 1).rename_columns(header), header_row
+
+
+def _find_header(start: str, wanted: Sequence[str]) -> tuple[str, list[str], int, int]:
+    """The separator and row that show the most wanted columns; titles above that row are passed over."""
+    candidates = []
+    for separator in _SEPARATORS:
+        reader = csv.reader(io.StringIO(start), delimiter=separator, skipinitialspace=True)
+        try:
+            for number, row in enumerate(islice(reader, HEADER_WITHIN_ROWS), 1):
+                found = len({*map(column_key, row)} & {*map(column_key, wanted)})
+                if any(map(str.strip, row)):
+                    candidates.append(((found, -number, len(row)), (separator, row, number, reader.line_num)))
+        except csv.Error:
+            continue  # A cell past the csv module's size limit is below the header.
+    if not candidates:
+        raise ValueError("the file is empty")
+    return max(candidates)[1]
+
+
+def repeated(names: Sequence[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]

@@ -1,0 +1,1 @@
+"""The score tensor and its clusterings."""

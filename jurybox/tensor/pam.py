@@ -1,0 +1,78 @@
+"""MultiwayPAM (Watanabe and Sun, arXiv 2603.10287): BUILD, SWAP, and further starts."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from typing import NamedTuple
+
+import numpy as np
+
+from jurybox.mapping import Map
+from jurybox.tensor.blocks import Blocks, first_least
+from jurybox.tensor.swaps import ModeSearch
+
+_MOST_STARTS = 200
+_WORK_OF_ALL_STARTS = 50_000_000  # In cells plus cost-matrix entries. Not a time, so a seed fixes the result.
+
+
+class Solution(NamedTuple):
+    medoids: list[np.ndarray]
+    labels: list[np.ndarray]
+    loss: float = np.inf
+
+
+def build(blocks: Blocks, clusters: Sequence[int]) -> Solution:
+    """The most central slice, then each time the slice farthest from those chosen."""
+    medoids, labels = [], []
+    for mode, count in enumerate(clusters):
+        slices = blocks.slices[mode]
+        # The least summed squared distance to all slices is the least distance to their mean.
+        from_mean = np.einsum("ij,ij->i", slices, slices) - 2 * slices @ slices.mean(0)
+        chosen = [int(first_least(from_mean, blocks.tolerance))]
+        distances = [blocks.distances(mode, chosen[0])]
+        while len(chosen) < count:
+            nearest = np.min(distances, axis=0)
+            nearest[chosen] = -np.inf
+            chosen.append(int(first_least(-nearest, blocks.tolerance)))
+            distances.append(blocks.distances(mode, chosen[-1]))
+        medoids.append(np.array(chosen))
+        labels.append(first_least(np.stack(distances, 1), blocks.tolerance))
+        labels[-1][chosen] = np.arange(count)
+    return Solution(medoids, labels)
+
+
+def swap(blocks: Blocks, start: Solution, map_parts: Map, parts: int) -> Solution:
+    """Mode after mode, reassign and make the best exchange, until no mode lowers the loss."""
+    medoids, labels, loss = list(start.medoids), list(start.labels), np.inf
+    settled = 0
+    for mode in cycle(range(len(medoids))):
+        found = _search(blocks, mode, medoids, labels).best_exchange(medoids[mode], map_parts, parts)
+        settled += 1
+        if (lowered := blocks.squares + found.cost.sum()) < loss - blocks.tolerance:
+            medoids[mode], labels[mode], loss, settled = found.medoids, found.labels, lowered, 0
+        if settled == len(medoids):
+            break
+    return Solution(medoids, labels, loss)
+
+
+def restart(blocks: Blocks, best: Solution, seed: int, map_parts: Map, parts: int) -> Solution:
+    """Shake the best solution and search again, as often as the tensor's size affords."""
+    random = np.random.default_rng(seed)
+    work = blocks.filled.size + sum(size**2 for size in blocks.shape)
+    for _ in range(int(np.clip(_WORK_OF_ALL_STARTS // work, 2, _MOST_STARTS))):
+        medoids, labels = list(best.medoids), list(best.labels)
+        strength = random.choice([0.3, 0.6, 1.0])
+        for mode, size in enumerate(blocks.shape):
+            kept = medoids[mode][random.random(len(medoids[mode])) >= strength]
+            drawn = random.choice(
+                np.setdiff1d(np.arange(size), kept), len(medoids[mode]) - len(kept), replace=False
+            )
+            shaken = _search(blocks, mode, medoids, labels).assign(np.concatenate([kept, drawn]))
+            medoids[mode], labels[mode] = shaken.medoids, shaken.labels
+        found = swap(blocks, Solution(medoids, labels), map_parts, parts)
+        if found.loss < best.loss - blocks.tolerance:
+            best = found
+    return best
+
+
+def _search(blocks: Blocks, mode: int, medoids: list[np.ndarray], labels: list[np.ndarray]) -> ModeSearch:
+    return ModeSearch(*blocks.slice_sums(mode, labels), blocks.stand_ins(mode, medoids), blocks.tolerance)

@@ -1,0 +1,69 @@
+"""From a table with one row for each score to a dense tensor."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from jurybox.errors import InputError
+from jurybox.table_files import column_key, repeated
+from jurybox.tables import Table
+
+MOST_CELLS = 500_000_000
+
+
+@dataclass(frozen=True)
+class ScoreTensor:
+    criterion: str | None  # Set where the table's criteria are analysed one by one.
+    items: dict[str, list[str]]  # For each mode, in a row-order-independent order.
+    values: np.ndarray  # NaN where a cell has no score.
+    repeated_cells: int
+    unscored: dict[str, list[str]]  # Items with no score at all, which the tensor leaves out.
+
+
+def default_modes(table: Table) -> list[str]:
+    return ["item" if "item" in table and "question" not in table else "question", "answerer", "evaluator"]
+
+
+def score_tensors(table: Table, modes: Sequence[str], value: str) -> list[ScoreTensor]:
+    """One tensor, or one for each criterion where criteria would otherwise be mixed within a mode's items."""
+    if len(modes) < 2 or repeated([*map(column_key, [*modes, value])]):
+        raise InputError("--modes needs two or more different columns, apart from the --value column.")
+    table.require([*modes, value])
+    codes, criteria = table.codes("criterion", optional=True)
+    if len(criteria) == 1 or any(_determines(table.codes(mode)[0], codes) for mode in modes):
+        return [_tensor(table, modes, value, None)]
+    return [_tensor(table.keep(codes == code), modes, value, name) for code, name in enumerate(criteria)]
+
+
+def _determines(items: np.ndarray, criteria: np.ndarray) -> bool:
+    criterion_of = np.zeros(items.max() + 1, int)
+    criterion_of[items] = criteria
+    return bool((criterion_of[items] == criteria).all())
+
+
+def _tensor(table: Table, modes: Sequence[str], value: str, criterion: str | None) -> ScoreTensor:
+    scores = table.numbers(value)
+    scored = ~np.isnan(scores)
+    if not scored.any():
+        raise InputError(f"{table.source} has no {value}" + (f" for {criterion!r}." if criterion else "."))
+    items, unscored, positions = {}, {}, []
+    for mode in modes:
+        codes, names = table.codes(mode)
+        has_score = np.bincount(codes[scored], minlength=len(names)) > 0
+        # By length first, so that numbered items stand in their numeric order.
+        kept = sorted(np.flatnonzero(has_score).tolist(), key=lambda code: (len(names[code]), names[code]))
+        position = np.zeros(len(names), int)
+        position[kept] = np.arange(len(kept))
+        positions.append(position[codes[scored]])
+        items[mode] = [names[code] for code in kept]
+        unscored[mode] = sorted(names[code] for code in np.flatnonzero(~has_score))
+    shape = [len(names) for names in items.values()]
+    if (size := math.prod(shape)) > MOST_CELLS:
+        raise InputError(f"The modes make {' x '.join(map(str, shape))} cells; the limit is {MOST_CELLS:,}.")
+    cells = np.ravel_multi_index(positions, shape)
+    counts = np.bincount(cells, minlength=size)
+    with np.errstate(invalid="ignore"):
+        means = np.bincount(cells, scores[scored], size) / counts
+    return ScoreTensor(criterion, items, means.reshape(shape), int((counts > 1).sum()), unscored)
