@@ -27,21 +27,24 @@ class Person:
         return "; ".join(f"{name.replace('_', ' ')}: {text}" for name, text in sorted(texts) if text)
 
     def ratings(self, criterion: str, without: Collection[str] = ()) -> list[Rated]:
-        """The history on one criterion, lowest score first, less the texts about to be judged."""
+        """The history on one criterion, less the texts about to be judged.
+
+        The order is arbitrary but fixed by the texts, so prompts share their start whatever is left out.
+        """
         kept = (
             rated
             for rated in self.history
             if rated.criterion in (None, criterion) and rated.text not in without
         )
-        return sorted(kept, key=lambda rated: (rated.score, _scatter(rated), rated.text))
+        return sorted(kept, key=_scatter)
 
 
 def representative(ratings: Sequence[Rated], count: int) -> list[Rated]:
-    """Evenly spaced picks from sorted ratings, shuffled so that their order says nothing."""
-    count = min(count, len(ratings))
-    picks = (ratings[(2 * pick + 1) * len(ratings) // (2 * count)] for pick in range(count))
+    """Picks spread evenly from the lowest score to the highest, in an order that says nothing."""
+    count, ranked = min(count, len(ratings)), sorted(ratings, key=lambda rated: rated.score)
+    picks = (ranked[(2 * pick + 1) * len(ranked) // (2 * count)] for pick in range(count))
     return sorted(picks, key=_scatter)
 
 
-def _scatter(rated: Rated) -> int:
-    return zlib.crc32(rated.text.encode())
+def _scatter(rated: Rated) -> tuple[int, str, float]:
+    return zlib.crc32(rated.text.encode()), rated.text, rated.score

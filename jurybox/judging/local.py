@@ -1,9 +1,9 @@
 """Judges that are transformers models in this process. Calls that wait together run as one batch."""
 
 import asyncio
-import os
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import takewhile
 
 import torch
 
@@ -81,7 +81,8 @@ class LocalModel:
         return ["tie" if abs(m) <= _TIE_MARGIN else "A" if m > 0 else "B" if m < 0 else "" for m in margins]
 
     def _logits(self, prompts: list[list[int]], options: Sequence[str], opening: str) -> torch.Tensor:
-        shared = min(len(os.path.commonprefix(prompts)), min(map(len, prompts)) - 1)
+        alike = takewhile(lambda tokens: len(set(tokens)) == 1, zip(*(p[:-1] for p in prompts), strict=False))
+        shared = len(list(alike))
         prefix = read_prefix(self._model, prompts[0][:shared])
         order = sorted(range(len(prompts)), key=prompts.__getitem__)  # Neighbours share the most.
         among = self._chat.reply_tokens(options, opening)

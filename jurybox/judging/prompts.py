@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from jurybox.judging.exchange import Readout, Reply, Request
 from jurybox.judging.verdicts import Verdict, read_answer, read_pair, read_score
-from jurybox.people import Person, representative
+from jurybox.people import Person
 from jurybox.spec import Spec
 from jurybox.study import Case
 
@@ -42,9 +42,7 @@ def score_call(spec: Spec, judge: str, persona: str, criterion: str, answer: Cas
     )
     user = f"{spec.criteria[criterion]}\nQuestion: {fence(answer.question)}\nAnswer: {fence(answer.text)}"
     if settings.local:
-        readout = Readout(
-            "score", f"On a scale from 0 to 9, how {_quality(spec, criterion) or 'high'} it is: "
-        )
+        readout = Readout("score", "Score: ")
         return Call(Request(judge, system, user, 1, readout), partial(_read_digit, span=spec.range))
     return Call(Request(judge, system, user, settings.max_tokens), partial(read_score, low=low, high=high))
 
@@ -102,7 +100,7 @@ def _playing(spec: Spec, judge: str, persona: str = "") -> str:
 
 def _describe(spec: Spec, label: str, person: Person, criterion: str, compared: list[Case]) -> str:
     description = person.description()
-    shown = representative(person.ratings(criterion, [case.whole_text() for case in compared]), spec.history)
+    shown = person.ratings(criterion, [case.whole_text() for case in compared])[: spec.history]
     if not (description or shown):
         return ""
     lines = [f"{label}: {fence(description)}" if description else f"{label}:"]
