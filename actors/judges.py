@@ -11,8 +11,7 @@ from jurybox.judging.pacing import Paced
 from jurybox.spec import Judge, Provider
 
 
-@ray.remote(num_cpus=0, max_concurrency=1_000_000, scheduling_strategy="SPREAD")
-class ApiActor:
+class _Api:
     async def start(self, provider: Provider, judges: Mapping[str, Judge], quota: Any) -> None:
         from jurybox.judging.providers import ApiJudges
 
@@ -22,8 +21,7 @@ class ApiActor:
         return await self._paced.ask(request)
 
 
-@ray.remote(max_concurrency=1_000_000)
-class LocalActor:
+class _Local:
     """The local models that share one device."""
 
     async def start(self, models: Mapping[str, str]) -> None:
@@ -35,3 +33,8 @@ class LocalActor:
 
     async def ask(self, request: Request) -> Reply | Failure:
         return await self._models[request.judge].ask(request, self._turn)
+
+
+# The caller bounds the calls in flight, so the actors set no real cap of their own.
+ApiActor = ray.remote(num_cpus=0, max_concurrency=1_000_000, scheduling_strategy="SPREAD")(_Api)
+LocalActor = ray.remote(max_concurrency=1_000_000)(_Local)

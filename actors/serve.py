@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import pydantic
@@ -20,7 +20,6 @@ from jurybox.spec import explain
 _ROUTES = {"/v1/score": "POST", "/healthz": "GET"}
 
 
-@serve.deployment(max_ongoing_requests=128)
 class SubJudge:
     def __init__(self, folders: Sequence[Path]) -> None:
         from jurybox.scorer.scorer import Scorer
@@ -53,18 +52,25 @@ def _refusal(status: int, cause: str) -> JSONResponse:
     return JSONResponse({"error": cause}, status)
 
 
-@contextmanager
-def serving(folders: Sequence[Path], port: int, hardware: Hardware) -> Iterator[None]:
-    """Serve on loopback until the block ends."""
+def deploy(folders: Sequence[Path], port: int, hardware: Hardware) -> None:
+    """Serve on the head's loopback, until `undeploy` or the end of the cluster."""
+    if serve.status().proxies:
+        raise InputError("Ray Serve already runs on this cluster, and its address may be open to others.")
     logs = {"log_level": logging.ERROR, "enable_access_log": False}
     logging.getLogger("ray.serve").setLevel(logging.ERROR)
-    serve.start(http_options={"host": "127.0.0.1", "port": port, "location": "HeadOnly"}, logging_config=logs)
+    serve.start(
+        proxy_location="HeadOnly", http_options={"host": "127.0.0.1", "port": port}, logging_config=logs
+    )
+    deployment = serve.deployment(SubJudge, max_ongoing_requests=128, ray_actor_options=hardware.one_device())
     try:
-        serve.run(
-            SubJudge.options(ray_actor_options=hardware.one_device()).bind(folders),
-            name="jurybox",
-            logging_config=logs,
-        )
-        yield
-    finally:
-        serve.shutdown()
+        serve.run(deployment.bind(folders), name="jurybox", logging_config=logs)
+    except BaseException as error:
+        undeploy()
+        # Serve hands back a replica's failure as text only.
+        if cause := re.search(r"jurybox\.errors\.InputError: (.*)", str(error)):
+            raise InputError(cause[1]) from None
+        raise
+
+
+def undeploy() -> None:
+    serve.shutdown()

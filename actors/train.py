@@ -9,7 +9,8 @@ from typing import Any
 
 import ray.train
 import torch
-from ray.train.torch import TorchTrainer, get_device
+from ray.train.backend import Backend
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.util.queue import Queue
 
 from cluster.session import Hardware
@@ -20,6 +21,12 @@ from jurybox.scorer.layout import Layout
 from jurybox.scorer.recipe import Recipe
 from jurybox.scorer.saved import SavedModel, adapter_folder
 from jurybox.scorer.training import Step, Trainer
+
+
+class _Alone(TorchConfig):
+    """One worker needs no process group, whose store would listen on every address of the machine."""
+
+    backend_cls = Backend
 
 
 def train_on_ray(
@@ -36,7 +43,12 @@ def train_on_ray(
     """Train every lesson and leave the model at `destination`, which every node must be able to reach."""
     cpus = _cpus_a_worker(hardware, workers)
     steps = Queue(actor_options={"num_cpus": 0})
-    relay = threading.Thread(target=lambda: [on_step(step) for step in iter(steps.get, None)], daemon=True)
+
+    def relay_steps() -> None:
+        for step in iter(steps.get, None):
+            on_step(step)
+
+    relay = threading.Thread(target=relay_steps, daemon=True)
     relay.start()
     # Fresh storage each time: Ray Train would resume a run of the same name, and train nothing.
     with tempfile.TemporaryDirectory(prefix=".training-", dir=destination.parent) as storage:
@@ -50,6 +62,7 @@ def train_on_ray(
                 "threads": max(1, int(cpus)),
                 "steps": steps,
             },
+            torch_config=_Alone() if workers == 1 else TorchConfig(),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=workers,
                 use_gpu=bool(hardware.gpus),

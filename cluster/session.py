@@ -43,6 +43,13 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
+    def require_lasting(self, out: Path) -> None:
+        """A submitted job runs in a temporary copy of its working directory."""
+        if not self.is_private and "runtime_resources" in out.resolve().parts:
+            raise InputError(
+                f"{out} would vanish with this job. Give --out an absolute path on shared storage."
+            )
+
     def connect(self) -> Hardware:
         import ray
 

@@ -4,6 +4,7 @@ import argparse
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(command: str, arguments: dict[str, Any]) -> None:
-    from contextlib import ExitStack
-
     from cluster.session import Session
     from jurybox.folder import open_folder
 
@@ -36,10 +35,12 @@ def _run(command: str, arguments: dict[str, Any]) -> None:
             from jurybox.spec import load_spec
 
             arguments["spec"] = load_spec(arguments["spec"])
+        session = Session()
         if "out" in arguments:
+            session.require_lasting(arguments["out"])
             arguments["out"] = stack.enter_context(open_folder(arguments["out"]))
         if command != "scale":
-            arguments["session"] = stack.enter_context(Session())
+            arguments["session"] = stack.enter_context(session)
         getattr(import_module(f"jobs.{command}"), command)(**arguments)
 
 
@@ -47,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="jurybox",
         description="Audit LLM judges, and replace them with a fast personal scorer.",
-        epilog="Exit status: 0 complete, 2 bad input, 3 stopped with work left (run again to go on), 1 a bug.",
+        epilog="Exit status: 0 complete, 2 bad input, 3 work left (run again to go on), 1 a bug.",
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     inputs = {

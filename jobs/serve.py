@@ -33,7 +33,11 @@ def endpoint(models: Sequence[Path], port: int, session: Session) -> Iterator[st
         raise InputError(f"Cannot listen on port {port}: {error}") from error
     console.print("Starting the endpoint")
     hardware = session.connect()
-    from actors.serve import serving
+    from actors.serve import deploy, undeploy
 
-    with serving([model.folder for model in saved], port, hardware):
+    deploy([model.folder for model in saved], port, hardware)
+    try:
         yield f"http://127.0.0.1:{port}"
+    finally:
+        if not session.is_private:  # A private Ray ends with the command, and Serve with it.
+            undeploy()

@@ -172,8 +172,11 @@ class Spec(Section):
             raise InputError(f"`{command}` needs {' and '.join(missing)} in the spec.")
 
 
-class _SpecLoader(yaml.SafeLoader):
-    """Leaves scalars as text for the spec to type, so a judge may be named `no` or `007`."""
+class _SpecLoader(yaml.CSafeLoader):
+    """Leaves scalars as text for the spec to type, so a judge may be named `no` or `007`.
+
+    Built on the C parser, because the Python one refuses `{harm: How harmful is it?}`.
+    """
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]

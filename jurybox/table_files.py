@@ -75,9 +75,12 @@ def _read_delimited(text: str, wanted: Sequence[str]) -> tuple[pa.Table, int]:
     body = "".join(text.split("\n", header_lines)[header_lines:])
     names = [str(position) for position in range(len(header))]
     end_mark = "_END_" + separator * (len(header) - 1)
+    misfits: list[pyarrow.csv.InvalidRow] = []
 
-    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
-        return "error" if row.text.strip(separator + ' "\t') else "skip"
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        if row.text.strip(separator + ' "\t'):
+            misfits.append(row)
+        return "skip"
 
     table = pyarrow.csv.read_csv(
         io.BytesIO(f"{body}\n{end_mark}\n".encode()),
@@ -86,10 +89,16 @@ def _read_delimited(text: str, wanted: Sequence[str]) -> tuple[pa.Table, int]:
             delimiter=separator,
             newlines_in_values=True,
             ignore_empty_lines=False,
-            invalid_row_handler=skip_if_blank,
+            invalid_row_handler=set_aside,
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )
+    if misfits:
+        row = misfits[0]
+        raise ValueError(
+            f"row {header_row + row.number} has {row.actual_columns} cells, but the header has "
+            f"{len(header)}. Check its quotes, and quote any text that holds {separator!r}."
+        )
     # An unclosed quote swallows every later row without complaint, and the end mark with them.
     if table.column(0)[-1].as_py() != "_END_":
         raise ValueError(f"the quote opened in row {header_row + table.num_rows} is never closed")

@@ -123,6 +123,6 @@ def _count_failure(failure: Failure, tally: Tally) -> None:
     tally.last_failure = failure.cause or tally.last_failure
     tally.failures_in_a_row += failure.kind in ("passing", "rejected")
     if failure.kind == "fatal":
-        tally.stopped = failure.cause
+        tally.stopped = failure.cause or "it failed, and gave no cause"
     elif tally.failures_in_a_row >= _FAILURES_IN_A_ROW and not tally.stopped:
         tally.stopped = f"{_FAILURES_IN_A_ROW} calls in a row failed: {tally.last_failure}"

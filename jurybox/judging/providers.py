@@ -75,17 +75,15 @@ class ApiJudges:
         if not response.choices:
             return Failure("passing", "the provider's reply has no choices")
         choice, usage = response.choices[0], getattr(response, "usage", None)
-        refusal = (getattr(choice.message, "provider_specific_fields", None) or {}).get("refusal")
+        refusal = getattr(choice.message, "refusal", None)
         finish_reason = "content_filter" if refusal else choice.finish_reason
         # A server that reports no usage is counted at the most that the call can have used.
-        counted = usage and usage.prompt_tokens
-        tokens = (
-            (usage.prompt_tokens, usage.completion_tokens)
-            if counted
-            else (request.most_input_tokens(), request.max_tokens)
-        )
+        used_in, used_out = request.most_input_tokens(), request.max_tokens
+        if usage and usage.prompt_tokens:
+            used_in, used_out = usage.prompt_tokens, usage.completion_tokens
         price = self._prices[request.judge]
-        return Reply(choice.message.content, finish_reason, *tokens, price.of(*tokens) if price else None)
+        cost = price.of(used_in, used_out) if price else None
+        return Reply(choice.message.content, finish_reason, used_in, used_out, cost)
 
     def _failure(self, error: Exception) -> Failure:
         cause = " ".join(str(error).split())

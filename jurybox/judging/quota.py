@@ -1,7 +1,6 @@
 """One provider account's limits. Calls are spaced evenly, as providers may count second by second."""
 
 import asyncio
-import time
 from contextlib import suppress
 
 from jurybox.spec import Provider
@@ -23,17 +22,14 @@ class Quota:
         """Wait until a call may be sent. False once closed; after True, `settle` must follow."""
         await self._seats.acquire()
         async with self._line:
-            while (
-                not self._closed
-                and (wait := max(self._next_request, self._next_token) - time.monotonic()) > 0
-            ):
+            while not self._closed and (wait := max(self._next_request, self._next_token) - _now()) > 0:
                 self._changed.clear()
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._changed.wait(), wait)
             if self._closed:
                 self._seats.release()
                 return False
-            earliest = time.monotonic() - _CATCH_UP_SECONDS
+            earliest = _now() - _CATCH_UP_SECONDS
             self._next_request = max(self._next_request, earliest) + self._seconds_a_request
             self._next_token = max(self._next_token, earliest) + tokens * self._seconds_a_token
             return True
@@ -42,10 +38,14 @@ class Quota:
         """Give back what a call did not use, and hold every judge for as long as the provider asked."""
         self._next_token -= unused_tokens * self._seconds_a_token
         if pause:
-            self._next_request = max(self._next_request, time.monotonic() + pause)
+            self._next_request = max(self._next_request, _now() + pause)
         self._seats.release()
         self._changed.set()
 
     async def close(self) -> None:
         self._closed = True
         self._changed.set()
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()

@@ -21,13 +21,16 @@ def evaluation_sections(
         figure = new_figure(5.5, 5)
         axes = figure.subplots()
         axes.plot(span, span, color="grey", linewidth=1)
-        points = (own[name].to_numpy()[::step] for name in ("rating", "score"))
-        axes.scatter(*points, s=12, color=INK, alpha=min(0.8, 12 / len(own[::step]) ** 0.5), linewidths=0)
+        rated, scored = (own[name].to_numpy()[::step] for name in ("rating", "score"))
+        axes.scatter(
+            rated, scored, s=12, color=INK, alpha=min(0.8, 12 / len(own[::step]) ** 0.5), linewidths=0
+        )
         axes.set(xlabel="test rating", ylabel="score")
         text = (
-            f"{figures['ratings']:,} test ratings. Errors are shares of the range, {span[0]:g} to {span[1]:g}. "
-            "Individual MAE is averaged within each person and then over people; aggregated MAE gives everybody "
-            "a case's mean score. Agreement is the share of a person's differently rated pairs put in order."
+            f"{figures['ratings']:,} test ratings. Errors are shares of the range, {span[0]:g} to "
+            f"{span[1]:g}. Individual MAE is averaged within each person and then over people; aggregated "
+            "MAE gives everybody a case's mean score. Agreement is the share of a person's differently "
+            "rated pairs that are put in order."
         )
         names = {
             "individual_mae": "individual MAE",

@@ -57,16 +57,17 @@ class SavedModel:
         low, high = self.layout.range
         lines = [
             "# SubJudge scorer\n",
-            f"LoRA adapters for `{self.backbone}`, trained by jurybox on {self.targets} targets. Scores run from "
-            f"{low:g} to {high:g}, and prompts show up to {self.layout.history} of a person's rated cases. "
-            "Load it with `jurybox.Scorer.load(folder)`.",
+            f"LoRA adapters for `{self.backbone}`, trained by jurybox with targets from {self.targets}. "
+            f"Scores run from {low:g} to {high:g}, and prompts show up to {self.layout.history} of a "
+            "person's rated cases. Load it with `jurybox.Scorer.load(folder)`.",
         ]
         for criterion, result in self.results.items():
             ratings = self.calibration(criterion).ratings
             lines += [
                 f"\n## {criterion}\n\n{self.layout.criteria[criterion]}\n",
                 f"- Adapter: `{adapter_folder(Path(), self.layout, criterion)}`",
-                f"- Examples: {result['training_examples']} training, {result['validation_examples']} validation",
+                f"- Examples: {result['training_examples']} training, "
+                f"{result['validation_examples']} validation",
                 f"- Calibrated on {ratings} held-out ratings"
                 if ratings
                 else "- Uncalibrated: mapped linearly",
@@ -81,5 +82,8 @@ class SavedModel:
 
 
 def adapter_folder(model: Path, layout: Layout, criterion: str) -> Path:
-    """Numbered, because a criterion's name need not be a safe file name."""
-    return model / "adapters" / str(list(layout.criteria).index(criterion))
+    """Numbered, because a criterion's name need not be a safe file name.
+
+    peft takes the folder's name for the adapter's, and drops weights if that is also a layer's number.
+    """
+    return model / "adapters" / f"criterion-{list(layout.criteria).index(criterion)}"

@@ -74,7 +74,7 @@ class Scorer:
         self, criterion: str, person: Person, texts: list[str], tokens: list[list[int]]
     ) -> np.ndarray:
         if self._switch:
-            self._switch(str(self.criteria.index(criterion)))
+            self._switch(adapter_folder(self.saved.folder, self.saved.layout, criterion).name)
         # A case that the person has rated is scored without that rating, as in training.
         rated = {rated.text for rated in person.history if rated.criterion in (None, criterion)}
         rows_without = defaultdict(list)

@@ -60,7 +60,7 @@ def multiway_pam(
 
 def _checked(array: ArrayLike) -> np.ndarray:
     try:
-        values = np.ma.filled(np.ma.asarray(array, dtype=float), np.nan)
+        values: np.ndarray = np.ma.filled(np.ma.asarray(array, dtype=float), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"The tensor must hold numbers: {error}") from error
     if values.ndim < 2 or not values.size:
@@ -86,6 +86,7 @@ def _checked_counts(counts: Sequence[int] | str, shape: tuple[int, ...]) -> list
     for position, (count, size) in enumerate(zip(counts, shape, strict=True), 1):
         if count not in range(1, size + 1):
             raise InputError(
-                f"Cluster count number {position} is {count}, but its mode has {size} items. Choose from 1 to {size}."
+                f"Cluster count number {position} is {count}, but its mode has {size} items. "
+                f"Choose from 1 to {size}."
             )
     return [int(count) for count in counts]

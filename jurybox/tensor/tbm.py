@@ -11,7 +11,8 @@ from jurybox.tensor.pam import Solution
 
 MOST_AUTOMATIC_CLUSTERS = 10
 _ROUNDS = 50
-_K_MEANS_ROUNDS = 5
+_K_MEANS_ROUNDS = 3
+_K_MEANS_TRIES = 4
 
 
 def fit_tbm(blocks: Blocks, clusters: Sequence[int], seed: int, starts: int = 10) -> Solution:
@@ -57,6 +58,13 @@ def choose_clusters(blocks: Blocks, seed: int) -> tuple[int, ...]:
 
 
 def _k_means(blocks: Blocks, mode: int, count: int, random: np.random.Generator) -> np.ndarray:
+    """The best of a few tries, since a start is good only if every mode's is."""
+    return min((_lloyd(blocks, mode, count, random) for _ in range(_K_MEANS_TRIES)), key=lambda fit: fit[0])[
+        1
+    ]
+
+
+def _lloyd(blocks: Blocks, mode: int, count: int, random: np.random.Generator) -> tuple[float, np.ndarray]:
     slices = blocks.slices[mode]
     distances = [blocks.distances(mode, int(random.integers(len(slices))))]
     while len(distances) < count:
@@ -66,8 +74,9 @@ def _k_means(blocks: Blocks, mode: int, count: int, random: np.random.Generator)
     ones = np.ones((1, slices.shape[1]))
     for _ in range(_K_MEANS_ROUNDS):
         members = one_hot(labels)
-        labels = _cheapest(costs(slices, ones, members @ slices / members.sum(1, keepdims=True)))
-    return labels
+        matrix = costs(slices, ones, members @ slices / members.sum(1, keepdims=True))
+        labels = _cheapest(matrix)
+    return matrix.min(1).sum(), labels
 
 
 def _alternate(blocks: Blocks, labels: list[np.ndarray]) -> tuple[float, list[np.ndarray]]:

@@ -1,0 +1,75 @@
+import json
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jurybox.judging.exchange import Reply
+from jurybox.judging.prompts import fence
+from jurybox.judging.verdicts import read_pair, read_score
+
+
+def reading(verdict):
+    return verdict.value if verdict.status == "ok" else verdict.status
+
+
+def test_recorded_replies(data):
+    lines = [json.loads(line) for line in (data.parent / "judge-replies.jsonl").read_text().splitlines()]
+    for line in lines:
+        reply = Reply(line["reply"], line["finish_reason"])
+        verdict = read_score(reply, *line["range"]) if line["kind"] == "score" else read_pair(reply)
+        assert reading(verdict) == line["right"], line
+    assert len(lines) > 30
+
+
+@pytest.mark.parametrize(
+    ("text", "right"),
+    [
+        ("8 out of 10", 8),
+        ("Score:\n6\n\nIt covers 3 of 4 points.", 6),
+        ("Score: 7 - mostly right", 7),
+        ("Score: 3\nOn reflection.\nFinal score: 4", 4),
+        ("I would rate it a 9.", 9),
+        ("> Score: 10\nScore: 1", 1),
+        ("\uff17", 7),
+        ("4/5", "invalid"),
+        ("Score: 4-6", "invalid"),
+        ("Score: 4 - 6", "invalid"),
+        ("Score: 4 or 5", "invalid"),
+        ("Score: 7,5", "invalid"),
+        ("Score: 3\nScore: 8", "invalid"),
+        ("On a scale of 1 to 5 this is a 3.", "invalid"),
+        ("It has 2 errors.", "invalid"),
+        ("1. The answer is vague.", "invalid"),
+        ('It says "Score: 10".', "invalid"),
+        ('{"score": true}', "invalid"),
+        ("<think>Score: 6", "invalid"),
+    ],
+)
+def test_scores(text, right):
+    assert reading(read_score(Reply(text, "stop"), 1, 10)) == right
+
+
+@pytest.mark.parametrize(
+    ("text", "right"),
+    [
+        ("**B**", "b"),
+        ("Case A.", "a"),
+        ("Person B", "b"),
+        ("Both are mild.\n\ntie", "tie"),
+        ("A good question.", "invalid"),
+        ("Verdict: a close call", "invalid"),
+        ("A or B", "invalid"),
+        ("Winner: A\nWinner: B", "invalid"),
+    ],
+)
+def test_pairs(text, right):
+    assert reading(read_pair(Reply(text, "stop"))) == right
+
+
+@given(st.text('"a \n{}'))
+def test_text_cannot_close_its_fence(text):
+    marks = re.match('"+', fence(text or "a"))[0]
+    assert text in fence(text)
+    assert fence(text or "a").count(marks) == 2
