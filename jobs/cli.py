@@ -1,6 +1,7 @@
 """The command line. A command's module is imported only when it runs, which keeps start-up quick."""
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,8 @@ from jurybox.errors import InputError, WorkLeft
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(_parser().parse_args(argv))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         _run(arguments.pop("command"), arguments)

@@ -124,7 +124,7 @@ class Train(Section):
     learning_rate: PositiveFloat | None = None
     lora_rank: PositiveInt = 8
     temperature: PositiveFloat = 1.0
-    regulariser: NonNegativeFloat = 0.1
+    regulariser: NonNegativeFloat = 0.02
     validation: Annotated[float, Field(gt=0, lt=1)] = 0.15
     workers: PositiveInt | None = None
 

@@ -12,6 +12,7 @@ from jurybox.scorer.layout import TOP_DIGIT, Layout
 
 _INSTRUCTION = "Predict the person's score for the last case, as one digit from 0 (least) to 9 (most).\n"
 _CASE_LABEL = "\nCase:"  # Ends the prefix: a case opens with a space and a quote, where tokenizers split.
+_REPLY_OPENING = "Score: "  # Where an untrained backbone already expects a digit.
 _CASE_SLOT = "\0"  # JSON quoting keeps it out of users' text.
 _CHARACTERS_A_TOKEN = 32  # No tokenizer packs real text tighter, so longer text need not be encoded.
 
@@ -19,7 +20,7 @@ _CHARACTERS_A_TOKEN = 32  # No tokenizer packs real text tighter, so longer text
 class Prompter:
     def __init__(self, chat: Chat, layout: Layout, context: int) -> None:
         self._chat, self.layout, self._context = chat, layout, context
-        self.digits = chat.reply_tokens("0123456789")
+        self.digits = chat.reply_tokens("0123456789", _REPLY_OPENING)
         opening, self._closing = self._frame(next(iter(layout.criteria)), Person(), (), 0)
         label, prefix, whole = chat.encode([_CASE_LABEL, opening, opening + self._case_text("A case.")])
         self._label_length = len(label)
@@ -70,7 +71,7 @@ class Prompter:
         return self._chat.render(_INSTRUCTION + self.layout.criteria[criterion], user).rsplit(_CASE_SLOT, 1)
 
     def _case_text(self, text: str) -> str:
-        return f" {self._chat.defuse(_quote(text))}{self._closing}"
+        return f" {self._chat.defuse(_quote(text))}{self._closing}{_REPLY_OPENING}"
 
     def _digit(self, score: float) -> str:
         low, high = self.layout.range

@@ -104,7 +104,7 @@ class Trainer:
 
     def _train_stage(self, stage: str, adapted: Any) -> tuple[Checkpoint, int]:
         epoch_steps = math.ceil(len(self._epoch(stage, 0)) / self.workers)
-        steps = min(self.recipe.epochs[stage] * epoch_steps, self.recipe.max_steps or 1 << 62)
+        steps = self.recipe.steps(stage, epoch_steps)
         trained = [parameter for parameter in adapted.parameters() if parameter.requires_grad]
         optimizer = torch.optim.AdamW(trained, self.recipe.learning_rate, weight_decay=0, fused=True)
         warm_up = math.ceil(steps / 10)

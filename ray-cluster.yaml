@@ -1,0 +1,64 @@
+# jurybox on AWS: a head, spot CPU workers and one H100 node. No cloud has run this file.
+#
+#   ray up ray-cluster.yaml
+#   ray dashboard ray-cluster.yaml     # an SSH tunnel; then use `ray job submit`
+#
+# First create the security group named below, open to SSH from your address and to all traffic from
+# itself. Ray's default group would be open to the world. Mount shared storage, such as EFS, on every node.
+cluster_name: jurybox
+auth_mode: token
+max_workers: 9
+idle_timeout_minutes: 5
+
+provider:
+  type: aws
+  region: us-west-2
+  security_group: {GroupName: jurybox}
+
+auth:
+  ssh_user: ubuntu
+
+docker:
+  image: rayproject/ray:2.61.0-py311-gpu
+  container_name: jurybox
+  run_options: ["--volume /shared:/shared"]
+
+head_node_type: head
+available_node_types:
+  head:
+    node_config: &node
+      InstanceType: m7i.2xlarge
+      BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}]
+    resources: {}
+  cpu:
+    min_workers: 0
+    max_workers: 8
+    node_config:
+      <<: *node
+      InstanceMarketOptions: {MarketType: spot}
+    resources: {}
+  h100:
+    min_workers: 1  # Commands use only the GPUs that are up. Set 0 if you neither train nor serve.
+    max_workers: 1
+    node_config:
+      <<: *node
+      InstanceType: p5.4xlarge
+    resources: {}
+
+file_mounts:
+  ~/jurybox: .
+rsync_exclude: ["**/.git", "**/.venv", "**/.env*", "**/runs"]
+
+setup_commands:
+  - cd ~/jurybox && pip install --constraint constraints.txt '.[all]'
+head_setup_commands: []
+worker_setup_commands: []
+
+head_start_ray_commands:
+  - ray stop
+  - >-
+    ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
+    --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray stop
+  - ray start --address=$RAY_HEAD_IP:6379
