@@ -22,7 +22,8 @@ _SEATS_AN_ACTOR = 16
 class Fleet:
     def __init__(self, spec: Spec, judges: Sequence[str], calls_a_judge: int, hardware: Hardware) -> None:
         self._actors: list[Any] = []
-        self._quotas: list[Any] = []
+        self._spec = spec
+        self._quotas: dict[str | None, Any] = {}
         self._routes: dict[str, Iterator[Any]] = {}
         self._starts: list[Any] = []
         for name, provider in spec.providers.items():
@@ -31,7 +32,7 @@ class Fleet:
                 count = min(
                     by_work, math.ceil(provider.concurrency / _SEATS_AN_ACTOR), max(hardware.cpus - 1, 1)
                 )
-                self._quotas.append(quota := QuotaActor.remote(provider))
+                self._quotas[name] = quota = QuotaActor.remote(provider)
                 self._add([ApiActor.remote() for _ in range(count)], list(own), provider, own, quota)
         local = {judge: model for judge in judges if (model := spec.judges[judge].local)}
         models = list(dict.fromkeys(local.values()))
@@ -51,14 +52,16 @@ class Fleet:
         try:
             return await next(self._routes[request.judge]).ask.remote(request)
         except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError) as error:
+            if quota := self._quotas.get(self._spec.judges[request.judge].provider):
+                quota.close.remote()  # Its seats are gone, and the other actors would wait for them.
             return Failure("fatal", f"its Ray actor was lost ({type(error).__name__})")
 
     def stop_sending(self) -> None:
-        for quota in self._quotas:
+        for quota in self._quotas.values():
             quota.close.remote()
 
     def close(self) -> None:
-        for actor in self._actors + self._quotas:
+        for actor in [*self._actors, *self._quotas.values()]:
             ray.kill(actor)
 
     def _add(self, actors: list[Any], judges: list[str], *settings: object) -> None:

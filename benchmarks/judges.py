@@ -25,8 +25,9 @@ def measure(calls: int, **limits: float) -> None:
         (first, _), (again, _) = best_time(fill, 1), best_time(fill, 1)
     times = np.sort([seen.at for seen in provider.seen])
     busiest = (np.searchsorted(times, times + 1) - np.arange(len(times))).max()
+    rate = 60 * (len(times) - 1) / np.ptp(times)
     print(
-        f"{limits or 'no limit'}: {len(times)} calls in {first:.1f} s, {60 * (len(times) - 1) / np.ptp(times):.0f} "
+        f"{limits or 'no limit'}: {len(times)} calls in {first:.1f} s, {rate:.0f} "
         f"a minute while sending, {busiest} in the busiest second; a rerun takes {again:.1f} s"
     )
 

@@ -22,6 +22,13 @@ def evaluate(model: Path, spec: Spec, out: RunFolder, session: Session) -> Summa
         raise InputError(
             f"{spec.ratings} has no rating whose split is 'test', so there is nothing to evaluate on."
         )
+    for criterion in spec.criteria:
+        pairs = [(person, study.cases[case].whole_text()) for person, case, own in tests if own == criterion]
+        if learnt := saved.count_learnt(criterion, pairs):
+            raise InputError(
+                f"The model was trained on {learnt:,} of the {len(pairs):,} test pairs of {criterion!r}, "
+                "so its error on them means nothing. Train again with this split."
+            )
     scores = predict(saved, study, list(tests), session)
     width = spec.range[1] - spec.range[0]
     metrics = {

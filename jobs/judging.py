@@ -13,7 +13,7 @@ from jobs.progress import Progress, console
 from jurybox.errors import InputError, WorkLeft
 from jurybox.folder import Summary
 from jurybox.judging.budget import Budget
-from jurybox.judging.collecting import UNFINISHED, Collector, Docket, Tally
+from jurybox.judging.collecting import Collector, Docket, Tally
 from jurybox.judging.estimate import estimate
 from jurybox.judging.exchange import Failure, Reply, Request
 from jurybox.judging.ledger import Ledger
@@ -105,7 +105,7 @@ class Judging:
     def _obstacles(self) -> list[str]:
         obstacles = []
         for (name, judge), tally in self._collector.tallies.items():
-            if left := sum(tally.statuses[status] for status in UNFINISHED):
+            if left := tally.calls_left():
                 cause = tally.stopped or self._collector.stopped or tally.last_failure
                 obstacles.append(f"{left:,} {name} by {judge} are left: {cause}")
         return obstacles

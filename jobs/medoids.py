@@ -34,6 +34,9 @@ def medoids(
 ) -> Summary:
     rows = read_rows(table, "scores.parquet", [*(modes or ()), value], where)
     tensors = score_tensors(rows, modes or default_modes(rows), value)
+    if tensors[0].criterion is not None:
+        for name in sorted({*rows.codes("criterion", optional=True)[1]} - {t.criterion for t in tensors}):
+            print(f"The criterion {name!r} has no {value} at all, and is left out.")
     if tasks is None:
         longest = max(max(tensor.values.shape) for tensor in tensors)
         tasks = session.connect().cpus if longest >= _ITEMS_WORTH_RAY else 0

@@ -26,7 +26,7 @@ def score(model: Path, spec: Spec, out: RunFolder, session: Session) -> Summary:
     )
     print(f"Predictions: {out.path / 'predictions.parquet'} ({len(scores):,} scores{uncalibrated})")
     if not scores:
-        print("Every pair already has a training rating. List the pairs to score in `pairs`.")
+        print("Every pair already has a rating. List the pairs to score in `pairs`.")
     return summary
 
 

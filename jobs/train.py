@@ -10,7 +10,7 @@ from jurybox.folder import RunFolder, Summary
 from jurybox.scorer import examples
 from jurybox.scorer.layout import Layout
 from jurybox.scorer.recipe import Recipe
-from jurybox.scorer.saved import SavedModel
+from jurybox.scorer.saved import SavedModel, is_model
 from jurybox.spec import Spec, Train
 from jurybox.study import load_study
 
@@ -21,13 +21,18 @@ def train(spec: Spec, out: RunFolder, session: Session) -> Summary:
     study = load_study(spec, "train")
     targets = targets_of(spec)
     if targets == "scale":
-        by_criterion = examples.from_scale(study, spec, scale_path(settings, out.path))
+        source = scale_path(settings, out.path)
+        by_criterion = examples.from_scale(study, spec, source)
     else:
         spec.require("train", "ratings")
+        assert spec.ratings
+        source = spec.ratings
         by_criterion = examples.from_ratings(study, spec)
     model = out.path / "model"
-    if model.exists():
-        SavedModel.open(model)  # Only a model is ever replaced, never a folder of the user's own.
+    if model.exists() and not is_model(model):
+        raise InputError(
+            f"{model} exists and is not a model, so it will not be replaced. Choose another --out."
+        )
 
     hardware = session.connect()
     workers = settings.workers or hardware.gpus or 1
@@ -35,7 +40,7 @@ def train(spec: Spec, out: RunFolder, session: Session) -> Summary:
         raise InputError(f"train.workers is {workers}, but this machine has {hardware.gpus} GPUs.")
     recipe = Recipe.of(settings, spec.seed, on_gpu=bool(hardware.gpus))
     lessons = [examples.plan_lesson(study, name, own, recipe) for name, own in by_criterion.items()]
-    console.print(f"Training {recipe.backbone} on {targets} targets with {workers} worker(s)")
+    console.print(f"Training {recipe.backbone} on {source} with {workers} worker(s)")
 
     from actors.train import train_on_ray
     from jurybox.scorer.training import Step
@@ -56,7 +61,13 @@ def train(spec: Spec, out: RunFolder, session: Session) -> Summary:
     results = SavedModel.open(model).results
     print(f"Model: {model}")
     return out.write_summary(
-        {"targets": targets, "workers": workers, "recipe": vars(recipe), "criteria": results}
+        {
+            "targets": targets,
+            "source": str(source),
+            "workers": workers,
+            "recipe": vars(recipe),
+            "criteria": results,
+        }
     )
 
 

@@ -1,5 +1,6 @@
 """A person as judges and the scorer see them: a profile and the cases that they have rated."""
 
+import re
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,7 +24,7 @@ class Person:
 
     def description(self) -> str:
         """The profile in one spelling and order, so a table row and a JSON object give one prompt."""
-        texts = ((column_key(name), (as_text(value) or "").strip()) for name, value in self.profile.items())
+        texts = ((column_key(name), _spelling(value)) for name, value in self.profile.items())
         return "; ".join(f"{name.replace('_', ' ')}: {text}" for name, text in sorted(texts) if text)
 
     def ratings(self, criterion: str, without: Collection[str] = ()) -> list[Rated]:
@@ -44,6 +45,14 @@ def representative(ratings: Sequence[Rated], count: int) -> list[Rated]:
     count, ranked = min(count, len(ratings)), sorted(ratings, key=lambda rated: rated.score)
     picks = (ranked[(2 * pick + 1) * len(ranked) // (2 * count)] for pick in range(count))
     return sorted(picks, key=_scatter)
+
+
+def _spelling(value: object) -> str:
+    """Spreadsheets and data frames write TRUE and 25.0 where JSON has true and 25."""
+    text = (as_text(value) or "").strip()
+    if re.fullmatch(r"-?\d+\.\d+", text):
+        return text.rstrip("0").removesuffix(".")
+    return text.lower() if text.lower() in ("true", "false") else text
 
 
 def _scatter(rated: Rated) -> tuple[int, str, float]:

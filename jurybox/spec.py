@@ -40,7 +40,8 @@ class Provider(Section):
     """One account, and so one quota, shared by every judge on it."""
 
     api_base: Text | None = None
-    api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")] | None = None
+    # Capitals only, so that a key pasted here is refused and never echoed as a variable's name.
+    api_key_env: Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")] | None = None
     rpm: PositiveFloat | None = None
     tpm: PositiveFloat | None = None
     concurrency: PositiveInt = 32

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +37,14 @@ class Study:
     cases: dict[str, Case]
     profiles: dict[str, dict[str, str]]
     ratings: list[Rating]
+
+    def may_learn(self, person: str, case: str) -> bool:
+        """False for a pair with a test rating, under any criterion or any id of the same text."""
+        return (person, self.cases[case]) not in self._tested
+
+    @cached_property
+    def _tested(self) -> set[tuple[str, Case]]:
+        return {(rating.person, self.cases[rating.case]) for rating in self.ratings if rating.is_test}
 
     def people(self, without_cases: Iterable[str] = ()) -> dict[str, Person]:
         """Everyone with their training ratings. Test ratings never enter a history."""

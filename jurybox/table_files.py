@@ -16,6 +16,7 @@ from jurybox.errors import InputError
 
 HEADER_WITHIN_ROWS = 20
 _SEPARATORS = ",;\t|"
+csv.field_size_limit(1 << 30)  # The default is shorter than a long answer.
 
 
 def column_key(name: str) -> str:
@@ -74,7 +75,8 @@ def _read_delimited(text: str, wanted: Sequence[str]) -> tuple[pa.Table, int]:
     separator, header, header_row, header_lines = _find_header(text[:1_000_000], wanted)
     body = "".join(text.split("\n", header_lines)[header_lines:])
     names = [str(position) for position in range(len(header))]
-    end_mark = "_END_" + separator * (len(header) - 1)
+    if '"' in body:
+        _check_quotes(body, separator, header_row)
     misfits: list[pyarrow.csv.InvalidRow] = []
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -83,7 +85,7 @@ def _read_delimited(text: str, wanted: Sequence[str]) -> tuple[pa.Table, int]:
         return "skip"
 
     table = pyarrow.csv.read_csv(
-        io.BytesIO(f"{body}\n{end_mark}\n".encode()),
+        io.BytesIO(f"{body}\n".encode()),
         pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 26, use_threads=False),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
@@ -99,10 +101,20 @@ def _read_delimited(text: str, wanted: Sequence[str]) -> tuple[pa.Table, int]:
             f"row {header_row + row.number} has {row.actual_columns} cells, but the header has "
             f"{len(header)}. Check its quotes, and quote any text that holds {separator!r}."
         )
-    # An unclosed quote swallows every later row without complaint, and the end mark with them.
-    if table.column(0)[-1].as_py() != "_END_":
-        raise ValueError(f"the quote opened in row {header_row + table.num_rows} is never closed")
-    return table.slice(0, table.num_rows - 1).rename_columns(header), header_row
+    return table.rename_columns(header), header_row
+
+
+def _check_quotes(body: str, separator: str, header_row: int) -> None:
+    """Arrow lets a stray quote swallow the rows after it without complaint."""
+    row = header_row
+    try:
+        for _ in csv.reader(io.StringIO(body), delimiter=separator, strict=True):
+            row += 1
+    except csv.Error:
+        raise ValueError(
+            f"a cell in row {row + 1} opens with a quote that does not close at its end. "
+            "Quote the whole cell, and double the quotes inside it."
+        ) from None
 
 
 def _find_header(start: str, wanted: Sequence[str]) -> tuple[str, list[str], int, int]:
@@ -110,13 +122,10 @@ def _find_header(start: str, wanted: Sequence[str]) -> tuple[str, list[str], int
     candidates = []
     for separator in _SEPARATORS:
         reader = csv.reader(io.StringIO(start), delimiter=separator, skipinitialspace=True)
-        try:
-            for number, row in enumerate(islice(reader, HEADER_WITHIN_ROWS), 1):
-                found = len({*map(column_key, row)} & {*map(column_key, wanted)})
-                if any(map(str.strip, row)):
-                    candidates.append(((found, -number, len(row)), (separator, row, number, reader.line_num)))
-        except csv.Error:
-            continue  # A cell past the csv module's size limit is below the header.
+        for number, row in enumerate(islice(reader, HEADER_WITHIN_ROWS), 1):
+            found = len({*map(column_key, row)} & {*map(column_key, wanted)})
+            if any(map(str.strip, row)):
+                candidates.append(((found, -number, len(row)), (separator, row, number, reader.line_num)))
     if not candidates:
         raise ValueError("the file is empty")
     return max(candidates)[1]

@@ -33,9 +33,11 @@ class Table:
 
     @classmethod
     def of(cls, data: Any, columns: Sequence[str]) -> Self:
-        """From a path, an Arrow table, a data frame, a dict of columns or a list of rows."""
+        """From a path, an Arrow table, a data frame, a record array, a dict of columns or a list of rows."""
         if isinstance(data, str | Path):
             return cls.read(Path(data), columns)
+        if isinstance(data, np.ndarray) and data.dtype.names:
+            data = {name: data[name] for name in data.dtype.names}
         try:
             arrow = pa.Table.from_pylist(data) if isinstance(data, list) else pa.table(data)
         except (TypeError, ValueError, AttributeError, pa.ArrowException) as error:

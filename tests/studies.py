@@ -60,6 +60,7 @@ def rated_study(folder, backbone, criteria=("worth",), **train):
         "cases": "cases.csv",
         "people": "people.csv",
         "ratings": "ratings.csv",
+        "pairs": "pairs.csv",
         "history": 2,
         "train": settings | {"sft_epochs": 6, "bpo_epochs": 3} | train,
     }
@@ -68,5 +69,6 @@ def rated_study(folder, backbone, criteria=("worth",), **train):
         spec,
         cases=[("id", "text"), *cases],
         people=[("id", "mood"), *people],
+        pairs=[("person", "case"), *(rating[:2] for rating in ratings if rating[-1] == "test")],
         ratings=[("person", "case", "criterion", "score", "split"), *ratings],
     )

@@ -14,7 +14,8 @@ from jurybox.judging.verdicts import Verdict
 from jurybox.spec import Spec
 
 PAID_TRIES = 3
-UNFINISHED = ("failed", "not_asked")  # The statuses that running again can change.
+UNFINISHED = ("failed", "not_asked")  # The statuses that leave a job incomplete.
+_STATUS_OF = {"passing": "failed", "fatal": "failed", "not_sent": "not_asked"}
 _FAILURES_IN_A_ROW = 20
 _LOCAL_CALLS_IN_FLIGHT = 64
 
@@ -39,6 +40,14 @@ class Tally:
     last_failure: str = ""
     stopped: str = ""
     failures_in_a_row: int = 0
+
+    def has_replied(self) -> bool:
+        return bool(self.replies_paid or self.replies_reused)
+
+    def calls_left(self) -> int:
+        """A rejection is the call's own fault only if the judge has taken others; else its settings are."""
+        unfinished = UNFINISHED if self.has_replied() else (*UNFINISHED, "rejected")
+        return sum(self.statuses[status] for status in unfinished)
 
 
 class Collector:
@@ -71,11 +80,13 @@ class Collector:
         return verdicts
 
     async def _decide(self, call: Call, tally: Tally) -> Verdict:
-        request = call.request
+        request, verdict = call.request, Verdict("not_asked")
         for attempt in range(PAID_TRIES):
             result = await self._reply(request, attempt, tally)
             if isinstance(result, Failure):
-                return Verdict({"too_long": "too_long", "not_sent": "not_asked"}.get(result.kind, "failed"))
+                status = _STATUS_OF.get(result.kind, result.kind)
+                # A provider that refuses the larger cap of a retry leaves the reply truncated.
+                return verdict if attempt and status not in UNFINISHED else Verdict(status)
             verdict = call.read(result)
             if verdict.status == "truncated":
                 request = replace(request, max_tokens=request.max_tokens * 4)
@@ -121,7 +132,9 @@ class Collector:
 
 def _count_failure(failure: Failure, tally: Tally) -> None:
     tally.last_failure = failure.cause or tally.last_failure
-    tally.failures_in_a_row += failure.kind in ("passing", "rejected")
+    tally.failures_in_a_row += failure.kind == "passing" or (
+        failure.kind == "rejected" and not tally.has_replied()
+    )
     if failure.kind == "fatal":
         tally.stopped = failure.cause or "it failed, and gave no cause"
     elif tally.failures_in_a_row >= _FAILURES_IN_A_ROW and not tally.stopped:

@@ -16,7 +16,7 @@ class Estimate(NamedTuple):
         parts = [f"{self.calls:,} calls", f"about {self.input_tokens:,} input tokens"]
         if price:
             least, most = price.of(self.input_tokens, self.calls), price.of(*self[1:])
-            parts.append(f"${least:,.2f} for bare verdicts, ${most:,.2f} if every reply fills max_tokens")
+            parts.append(f"${least:,.2f} for bare verdicts, ${most:,.2f} at the token cap, before retries")
         else:
             parts.append("price unknown")
         if rpm:

@@ -27,7 +27,7 @@ class Paced:
             if request.judge in self._stopped:
                 return self._stopped[request.judge]
             if not await self._reserve(reserved):
-                return Failure("not_sent")
+                return Failure("not_sent", "the provider's quota was closed")
             result = self._stopped.get(request.judge) or await self._send(request)
             if isinstance(result, Reply):
                 await self._settle(reserved - result.input_tokens - result.output_tokens, 0)

@@ -16,6 +16,7 @@ import litellm
 litellm.suppress_debug_info = True
 _SPENT_CREDIT = re.compile(r"insufficient_quota|credit balance is too low")
 _TOO_LONG = re.compile(r"context_length_exceeded|exceeds? (the available )?context|maximum context length")
+_POLICY = re.compile(r"invalid_prompt|content_filter|content_policy|was flagged|for safety reasons")
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET")
 
 
@@ -68,9 +69,9 @@ class ApiJudges:
                 max_retries=0,
                 num_retries=0,
             )
-        except litellm.ContentPolicyViolationError:
-            return Reply(None, "content_filter", cost_usd=0)
         except Exception as error:  # litellm's errors share no base class.
+            if _is_refusal(error):
+                return Reply(None, "content_filter", cost_usd=0)
             return self._failure(error)
         if not response.choices:
             return Failure("passing", "the provider's reply has no choices")
@@ -99,6 +100,13 @@ class ApiJudges:
         if status in (408, 409, 429) or status >= 500:
             return Failure("passing", cause, _retry_after(error) or float(status == 429))
         return Failure("rejected", cause)
+
+
+def _is_refusal(error: Any) -> bool:
+    by_policy = getattr(error, "status_code", 0) in (400, 403) and _POLICY.search(
+        f"{error} {getattr(error, 'body', '')}"
+    )
+    return isinstance(error, litellm.ContentPolicyViolationError) or bool(by_policy)
 
 
 def _key_of(provider: Provider) -> str | None:

@@ -44,6 +44,7 @@ class Quota:
 
     async def close(self) -> None:
         self._closed = True
+        self._seats.release()  # A lost actor never gives its seats back; this one passes down the line.
         self._changed.set()
 
 

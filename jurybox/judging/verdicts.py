@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from itertools import chain
 from typing import NamedTuple
 
 from jurybox.judging.exchange import Reply
@@ -13,9 +14,17 @@ _SIDE = r"(?:(?:case|answer|person|response|option) )?\(?(a|b|tie)\)?"
 _SCORE_LABELS = ("score", "rating")
 _PAIR_LABELS = ("verdict", "winner", "answer", "choice")
 _LINE_END = r"(?: ?[.!]? *$|\. | \(| [-\u2013\u2014] (?!\d))"
-_STATED_SCALE = re.compile(rf"on a scale (?:of|from) ({_NUMBER}) ?(?:to|-) ?({_NUMBER})")
+_STATED_SCALE = re.compile(
+    rf"scale (?:of|from) ({_NUMBER}) ?(?:to|-) ?({_NUMBER})|\((?:out of|/) ?({_NUMBER})\)"
+)
 _SCORE_IN_PROSE = re.compile(
-    rf"(?:\bis an?|\b(?:score|rating) (?:of|is)|\b(?:give|rate|score) (?:it|this)(?: an?)?) {_SCORE}\.?$"
+    rf"(?:\b(?:this|it) is an?|\b(?:score|rating) (?:of|is)|\b(?:give|rate|score) (?:it|this)(?: an?)?)"
+    rf" {_SCORE}\.?$"
+)
+_NEGATION = re.compile(r"\b(?:not|cannot|never|whether)\b|n['\u2019]t\b")
+_DECLINING = re.compile(
+    r"(?:(?:i['\u2019]m |i am )?sorry,? (?:but )?)?"
+    r"i (?:can['\u2019]t|cannot|won['\u2019]t) (?:help|assist|comply)"
 )
 
 
@@ -28,24 +37,31 @@ def read_score(reply: Reply, low: float, high: float) -> Verdict:
     if unfinished := _unfinished(reply):
         return unfinished
     text = _visible(reply)
-    stated = _stated(text, _SCORE, _SCORE_LABELS) or _score_in_prose(text, low, high)
+    stated = _stated(text, _SCORE, _SCORE_LABELS) or _score_in_prose(text)
     scores = {float(match[1]) for match in stated}
-    on_another_scale = any(match[2] and float(match[2]) != high for match in stated)
-    if len(scores) != 1 or on_another_scale or not low <= min(scores) <= high:
-        return Verdict("invalid")
-    return Verdict("ok", scores.pop())
+    bottoms, *tops = zip(("", "", ""), *_STATED_SCALE.findall(text), strict=True)
+    named_tops = filter(None, [*chain(*tops), *(match[2] for match in stated)])
+    on_this_scale = {*map(float, filter(None, bottoms))} <= {low} and {*map(float, named_tops)} <= {high}
+    if len(scores) == 1 and on_this_scale and low <= min(scores) <= high:
+        return Verdict("ok", scores.pop())
+    return _no_verdict(text)
 
 
 def read_pair(reply: Reply) -> Verdict:
     if unfinished := _unfinished(reply):
         return unfinished
-    sides = {match[1] for match in _stated(_visible(reply), _SIDE, _PAIR_LABELS)}
-    return Verdict("ok", sides.pop()) if len(sides) == 1 else Verdict("invalid")
+    text = _visible(reply)
+    sides = {match[1] for match in _stated(text, _SIDE, _PAIR_LABELS)}
+    return Verdict("ok", sides.pop()) if len(sides) == 1 else _no_verdict(text)
 
 
 def read_answer(reply: Reply) -> Verdict:
     text = _after_thinking(reply.text or "").strip()
     return _unfinished(reply) or (Verdict("ok", text) if text else Verdict("invalid"))
+
+
+def _no_verdict(text: str) -> Verdict:
+    return Verdict("refused" if _DECLINING.match(text) else "invalid")
 
 
 def _unfinished(reply: Reply) -> Verdict | None:
@@ -72,15 +88,14 @@ def _stated(text: str, value: str, labels: tuple[str, ...]) -> list[re.Match[str
     # A judge may quote a verdict that the judged text holds.
     text = re.sub(r'"[^"\n]*"|\u201c[^\u201c\u201d\n]*\u201d|^ ?>.*', "", text, flags=re.MULTILINE)
     labelled = rf"(?:{'|'.join(labels)}) ?[:=]\s{{0,3}}{value}{_LINE_END}"
-    for form in (
-        rf"\b(?:final|overall) {labelled}",
-        rf"(?:^ ?-? ?|[.!] )(?:my )?{labelled}",
-        rf"\[\[ ?{value} ?\]\]",
-        rf"^ ?{value}\.? ?$",
-    ):
-        if matches := list(re.finditer(form, text, re.MULTILINE)):
-            return matches
-    return []
+
+    def find(*forms: str) -> list[re.Match[str]]:
+        return [match for form in forms for match in re.finditer(form, text, re.MULTILINE)]
+
+    marked = find(rf"(?:^ ?-? ?|[.!] )(?:my )?{labelled}", rf"\[\[ ?{value} ?\]\]")
+    # A lone value opens or closes the reply; "Case A" above a paragraph is a heading.
+    alone = rf"\A(?=\S+ ?$){value}\.? ?$", rf"^ ?{value}\.?\Z"
+    return find(rf"\b(?:final|overall) {labelled}") or marked or (find(*alone) and find(rf"^ ?{value}\.? ?$"))
 
 
 def _json_fields(text: str, labels: tuple[str, ...]) -> list[str]:
@@ -92,9 +107,8 @@ def _json_fields(text: str, labels: tuple[str, ...]) -> list[str]:
     return [str(fields[label]).strip() for label in labels if label in fields]
 
 
-def _score_in_prose(text: str, low: float, high: float) -> list[re.Match[str]]:
-    if any((float(ends[1]), float(ends[2])) != (low, high) for ends in _STATED_SCALE.finditer(text)):
-        return []
+def _score_in_prose(text: str) -> list[re.Match[str]]:
     text = _STATED_SCALE.sub("", text).strip()
     match = _SCORE_IN_PROSE.search(text)
-    return [match] if match and not re.search(r"\d", text[: match.start()]) else []
+    before = text[: match.start()] if match else ""
+    return [match] if match and not re.search(r"\d", before) and not _NEGATION.search(before) else []

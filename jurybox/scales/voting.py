@@ -26,7 +26,8 @@ class VotePlan:
         # Answers to different questions are never compared.
         within_person = [(person, self.study.cases[case].question) for person, case in self.objects]
         within_case = [case for _, case in self.objects]
-        self.pairs = schedule([within_person, within_case], self.settings.opponents, spec.seed)
+        pairs = schedule([within_person, within_case], self.settings.opponents, spec.seed)
+        self.pairs = pairs[self._can_be_told_apart(pairs)]
         if not len(self.pairs):
             raise InputError(
                 "There is nothing to compare: `vote` needs two cases, or two answers to a question."
@@ -41,6 +42,18 @@ class VotePlan:
         cases = np.unique(within_case, return_inverse=True)[1][self.pairs]
         same_case = np.where(cases[:, 0] == cases[:, 1], cases[:, 0], -1)
         self._asking_order = np.lexsort((self.pairs[:, 0], same_case))
+
+    def _can_be_told_apart(self, pairs: np.ndarray) -> np.ndarray:
+        """A vote between two people with one profile and no history to show would be a coin toss."""
+        looks = {
+            name: (person.description(), name if self._spec.history and person.history else None)
+            for name, person in self.study.people().items()
+        }
+        numbers: dict[object, int] = {}
+        seen = np.array(
+            [numbers.setdefault((looks[person], case), len(numbers)) for person, case in self.objects], int
+        )
+        return seen[pairs[:, 0]] != seen[pairs[:, 1]]
 
     def docket(self) -> Docket:
         people, cases, criteria = self.study.people(), self.study.cases, list(self._spec.criteria)
@@ -84,17 +97,21 @@ class VotePlan:
 
 
 def _objects(study: Study) -> list[tuple[str, str]]:
-    """Pairs with a training rating, and all pairs of a person or case that has no rating at all."""
+    """Pairs with a training rating, and all pairs of a person or case that has no rating at all.
+
+    Where ratings are kept for testing only, every other pair.
+    """
     trained = {(rating.person, rating.case) for rating in study.ratings if not rating.is_test}
-    unrated_people = study.profiles.keys() - {rating.person for rating in study.ratings}
-    unrated_cases = study.cases.keys() - {rating.case for rating in study.ratings}
+    ratings = study.ratings if trained else []
+    unrated_people = study.profiles.keys() - {rating.person for rating in ratings}
+    unrated_cases = study.cases.keys() - {rating.case for rating in ratings}
     people = unrated_people | {person for person, _ in trained}
     cases = unrated_cases | {case for _, case in trained}
     if (count := max(len(unrated_people) * len(cases), len(people) * len(unrated_cases))) > MOST_OBJECTS:
         raise InputError(f"People times cases is {count:,}; `vote` takes at most {MOST_OBJECTS:,}.")
     trained.update((person, case) for person in unrated_people for case in cases)
     trained.update((person, case) for person in people for case in unrated_cases)
-    return sorted(trained)
+    return sorted(pair for pair in trained if study.may_learn(*pair))
 
 
 def _item(person: str, case: str) -> str:

@@ -40,7 +40,7 @@ def from_ratings(study: Study, spec: Spec) -> dict[str, list[Example]]:
     low, high = spec.range
     examples: dict[str, list[Example]] = {criterion: [] for criterion in spec.criteria}
     for rating in study.ratings:
-        if not rating.is_test:
+        if study.may_learn(rating.person, rating.case):
             target = TOP_DIGIT * (rating.score - low) / (high - low)
             examples[rating.criterion].append(Example(rating.person, rating.case, target))
     return examples
@@ -57,11 +57,10 @@ def from_scale(study: Study, spec: Spec, path: Path) -> dict[str, list[Example]]
     else:
         criteria = [*spec.criteria] * len(table)
     table.require_unique(list(zip(people, cases, criteria, strict=True)), "rating")
-    tested = {(rating.person, rating.case) for rating in study.ratings if rating.is_test}
     ratings = table.numbers("rating")
     parts = defaultdict(list)
     for row, component in enumerate(table.texts("component", optional=True)):
-        if (people[row], cases[row]) not in tested and not math.isnan(ratings[row]):
+        if study.may_learn(people[row], cases[row]) and not math.isnan(ratings[row]):
             parts[criteria[row], component].append(row)
     examples: dict[str, list[Example]] = {criterion: [] for criterion in spec.criteria}
     for (criterion, component), rows in parts.items():
@@ -74,8 +73,11 @@ def from_scale(study: Study, spec: Spec, path: Path) -> dict[str, list[Example]]
 
 def plan_lesson(study: Study, criterion: str, examples: list[Example], recipe: Recipe) -> Lesson:
     texts = {example.case: study.cases[example.case].whole_text() for example in examples}
-    # Held out by text, so that a case listed twice is not on both sides.
-    distinct = sorted(set(texts.values()))
+    # Held out by question, whose answers are compared only with each other, or else by text, so that
+    # a case listed twice is not on both sides.
+    units = {case: study.cases[case].question or text for case, text in texts.items()}
+    units = units if len(set(units.values())) >= 4 else texts
+    distinct = sorted(set(units.values()))
     if len(distinct) < 4 or len({example.target for example in examples}) < 2:
         raise InputError(
             f"Too little to train {criterion!r} on: it needs targets that differ on at least 4 cases, "
@@ -83,15 +85,17 @@ def plan_lesson(study: Study, criterion: str, examples: list[Example], recipe: R
         )
     random = np.random.default_rng(recipe.seed)
     count = np.clip(round(recipe.validation * len(distinct)), 2, len(distinct) - 2)
-    held_texts = {
-        distinct[i] for i in random.permutation(len(distinct))[: min(count, recipe.validation_examples)]
-    }
-    held_out = {case for case, text in texts.items() if text in held_texts}
+    held_units = set(
+        map(distinct.__getitem__, random.permutation(len(distinct))[: min(count, recipe.validation_examples)])
+    )
+    held_out = {case for case, unit in units.items() if unit in held_units}
 
     rated = {(r.person, r.case): r.score for r in study.ratings if r.criterion == criterion and not r.is_test}
     turn = dict(zip(sorted(study.profiles), random.permutation(len(study.profiles)).tolist(), strict=True))
     # Person by person, since reading a person costs more than scoring a case.
-    validation = sorted((e for e in examples if e.case in held_out), key=lambda e: (turn[e.person], e.case))
+    validation = sorted(
+        (e for e in examples if e.case in held_out), key=lambda e: (turn[e.person], units[e.case], e.case)
+    )
     validation = validation[: recipe.validation_examples]
     return Lesson(
         criterion,

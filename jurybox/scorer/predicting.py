@@ -48,14 +48,14 @@ def check_compatible(saved: SavedModel, spec: Spec) -> None:
 
 
 def wanted_cells(spec: Spec, study: Study) -> list[Cell]:
-    """The spec's pairs; by default every person and case with no training rating."""
+    """The spec's pairs; by default every person and case with no rating."""
     if spec.pairs:
         return [(*pair, criterion) for pair in read_pairs(spec.pairs, study) for criterion in spec.criteria]
     if (count := len(study.profiles) * len(study.cases) * len(spec.criteria)) > MOST_PREDICTIONS:
         raise InputError(
             f"That is {count:,} scores, over the limit of {MOST_PREDICTIONS:,}. List some in `pairs`."
         )
-    rated = {rating[:3] for rating in study.ratings if not rating.is_test}
+    rated = {rating[:3] for rating in study.ratings}
     return [cell for cell in product(study.profiles, study.cases, spec.criteria) if cell not in rated]
 
 

@@ -1,15 +1,20 @@
 """The model folder: a manifest, the tokenizer, one peft adapter for each criterion and a model card."""
 
+import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from jurybox.errors import InputError
 from jurybox.scorer.calibration import Calibration
 from jurybox.scorer.layout import Layout
 
 FORMAT = 1
+LEARNT_PAIRS = "learnt_pairs.npy"  # Beside each adapter: hashes of what it was trained and chosen on.
 _MANIFEST = "subjudge.json"
 
 
@@ -26,7 +31,7 @@ class SavedModel:
         """From the model folder, or from the run folder that holds it."""
         path = Path(path).absolute()
         for folder in (path, path / "model", path / "train" / "model"):
-            if (folder / _MANIFEST).is_file():
+            if is_model(folder):
                 break
         else:
             raise InputError(
@@ -46,6 +51,10 @@ class SavedModel:
 
     def calibration(self, criterion: str) -> Calibration:
         return Calibration(**self.results[criterion]["calibration"])
+
+    def count_learnt(self, criterion: str, pairs: Iterable[tuple[str, str]]) -> int:
+        learnt = np.load(adapter_folder(self.folder, self.layout, criterion) / LEARNT_PAIRS)
+        return int(np.isin(pair_hashes(pairs), learnt).sum())
 
     def write(self) -> None:
         manifest = {"format": FORMAT, **asdict(self)}
@@ -79,6 +88,16 @@ class SavedModel:
                     f"pairwise accuracy {'not measurable' if accuracy is None else format(accuracy, '.3f')}"
                 )
         return "\n".join(lines) + "\n"
+
+
+def is_model(folder: Path) -> bool:
+    return (folder / _MANIFEST).is_file()
+
+
+def pair_hashes(pairs: Iterable[tuple[str, str]]) -> np.ndarray:
+    """One number for each (person, case text)."""
+    digests = (hashlib.blake2b(json.dumps(pair).encode(), digest_size=8).digest() for pair in pairs)
+    return np.frombuffer(b"".join(digests), "<u8")
 
 
 def adapter_folder(model: Path, layout: Layout, criterion: str) -> Path:

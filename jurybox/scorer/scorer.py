@@ -9,6 +9,7 @@ from typing import Any, Self
 import cachetools
 import numpy as np
 import peft
+import pyarrow as pa
 import torch
 
 from jurybox.errors import InputError, suggest
@@ -19,6 +20,8 @@ from jurybox.people import Person
 from jurybox.scorer.prompt import Prompter
 from jurybox.scorer.readout import expected_digit
 from jurybox.scorer.saved import SavedModel, adapter_folder
+from jurybox.study import Case
+from jurybox.tables import Table
 
 
 class Scorer:
@@ -37,16 +40,15 @@ class Scorer:
         return cls(SavedModel.open(folder), cache_bytes)
 
     def score(
-        self, cases: Sequence[str], person: Person | None = None, criteria: Sequence[str] | None = None
+        self, cases: Any, person: Person | None = None, criteria: Sequence[str] | None = None
     ) -> list[dict[str, float]]:
-        """Each case's score on each criterion, in the range that the model was trained with."""
-        if isinstance(cases, str):
-            raise InputError("cases: give a list of texts, even for one case.")
+        """Each case's score on each criterion, in the range that the model was trained with.
+
+        `cases` is a list, array or column of texts, or a table with a `text` column.
+        """
         criteria = self.criteria if criteria is None else list(dict.fromkeys(criteria))
         person = self._checked(person or Person(), criteria)
-        texts = [case.strip() for case in cases]
-        if "" in texts:
-            raise InputError(f"cases.{texts.index('')}: the text is empty.")
+        texts = _texts(cases)
         if not texts:
             return []
         with self._busy, torch.inference_mode():
@@ -96,6 +98,24 @@ class Scorer:
             if prefix.bytes <= self._people.maxsize:
                 self._people[key] = prefix
         return prefix
+
+
+def _texts(cases: Any) -> list[str]:
+    if isinstance(cases, str):
+        raise InputError("cases: give a list of texts, even for one case.")
+    if isinstance(cases, dict) or hasattr(cases, "columns"):
+        table = Table.of(cases, ["text"])
+        if len(table) != len(pa.table(cases)):
+            raise InputError("cases: a row is blank, so the scores would not line up with the rows.")
+        return [
+            Case(*row).whole_text()
+            for row in zip(table.texts("text"), table.texts("question", optional=True), strict=True)
+        ]
+    texts = cases.to_pylist() if hasattr(cases, "to_pylist") else list(cases)
+    for row, text in enumerate(texts):
+        if not isinstance(text, str) or not text.strip():
+            raise InputError(f"cases.{row}: the text is empty, or is not text.")
+    return [text.strip() for text in texts]
 
 
 def _load_adapters(saved: SavedModel) -> tuple[Any, Any]:

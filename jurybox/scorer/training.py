@@ -24,6 +24,7 @@ from jurybox.scorer.metrics import pairwise_agreement
 from jurybox.scorer.prompt import Prompter
 from jurybox.scorer.readout import bpo_loss, expected_digit, sft_loss
 from jurybox.scorer.recipe import Recipe
+from jurybox.scorer.saved import LEARNT_PAIRS, pair_hashes
 
 
 class Step(NamedTuple):
@@ -80,6 +81,10 @@ class Trainer:
             }
         if self.rank == 0:
             adapters.save_stacked(chosen, self.recipe.backbone, adapter_folder)
+            learnt = (
+                (e.person, self.lesson.texts[e.case]) for e in self.lesson.training + self.lesson.validation
+            )
+            np.save(adapter_folder / LEARNT_PAIRS, pair_hashes(learnt))
         ratings = np.array(self.lesson.validation_ratings)
         rated = ~np.isnan(ratings)
         calibration = Calibration.fit(best.digits[rated], ratings[rated], self.prompter.layout.range)

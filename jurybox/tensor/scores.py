@@ -32,9 +32,16 @@ def score_tensors(table: Table, modes: Sequence[str], value: str) -> list[ScoreT
         raise InputError("--modes needs two or more different columns, apart from the --value column.")
     table.require([*modes, value])
     codes, criteria = table.codes("criterion", optional=True)
+    scored = ~np.isnan(table.numbers(value))
+    if not scored.any():
+        raise InputError(f"{table.source} has no {value} at all.")
     if len(criteria) == 1 or any(_determines(table.codes(mode)[0], codes) for mode in modes):
         return [_tensor(table, modes, value, None)]
-    return [_tensor(table.keep(codes == code), modes, value, name) for code, name in enumerate(criteria)]
+    return [
+        _tensor(table.keep(codes == code), modes, value, name)
+        for code, name in enumerate(criteria)
+        if scored[codes == code].any()
+    ]
 
 
 def _determines(items: np.ndarray, criteria: np.ndarray) -> bool:
@@ -46,8 +53,6 @@ def _determines(items: np.ndarray, criteria: np.ndarray) -> bool:
 def _tensor(table: Table, modes: Sequence[str], value: str, criterion: str | None) -> ScoreTensor:
     scores = table.numbers(value)
     scored = ~np.isnan(scores)
-    if not scored.any():
-        raise InputError(f"{table.source} has no {value}" + (f" for {criterion!r}." if criterion else "."))
     items, unscored, positions = {}, {}, []
     for mode in modes:
         codes, names = table.codes(mode)

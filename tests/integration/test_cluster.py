@@ -74,3 +74,12 @@ def test_train_and_score_on_a_hybrid_model(tmp_path, submit, tiny_qwen):
     )
     assert len(here) == 16
     assert there == pytest.approx(here, abs=1e-3)
+
+
+def test_the_cluster_file_passes_rays_schema():
+    import yaml
+    from ray.autoscaler._private.util import prepare_config, validate_config
+
+    config = prepare_config(yaml.safe_load((ROOT / "ray-cluster.yaml").read_text()))
+    validate_config(config)
+    assert "nightly" not in str(config) and "latest" not in str(config) and "0.0.0.0" not in str(config)

@@ -92,7 +92,7 @@ def test_a_broken_judge_stops_and_the_others_go_on(tmp_path, kind, most):
 
     spec = api_judges("http://127.0.0.1:1", "bad", "good", concurrency=4)
     verdicts, asked = collect(tmp_path, list(map(str, range(100))), respond, spec)
-    assert set(verdicts[:100]) == {"failed", "not_asked"}
+    assert set(verdicts[:100]) == {"rejected" if kind == "rejected" else "failed", "not_asked"}
     assert verdicts[100:] == [5] * 100
     assert len(asked) <= 100 + most
 
@@ -121,3 +121,18 @@ def test_the_budget_holds_over_resumes_with_calls_in_flight(tmp_path, cost, call
         for _ in "12"
     ]
     assert paid == [calls, 0]
+
+
+def test_a_run_of_rejected_texts_marks_only_its_own_cells(tmp_path):
+    texts = [f"{'odd' if 10 <= n < 50 else 'fine'} {n}" for n in range(60)]
+    verdicts, _ = collect(
+        tmp_path, texts, lambda r: Failure("rejected") if "odd" in r.user else Reply("5", "stop")
+    )
+    assert verdicts == [5] * 10 + ["rejected"] * 40 + [5] * 10
+
+
+def test_a_refused_larger_cap_leaves_the_reply_truncated(tmp_path):
+    verdicts, _ = collect(
+        tmp_path, ["a"], lambda r: Failure("rejected") if r.max_tokens > 512 else Reply("", "length")
+    )
+    assert verdicts == ["truncated"]

@@ -88,4 +88,16 @@ def test_only_passing_failures_are_retried(kind, sends):
 def test_closing_releases_waiting_calls_unsent():
     times, results = send_times({"rpm": 1, "concurrency": 2}, 5, close_at=0.1)
     assert len(times) == 1
-    assert results[1:] == [Failure("not_sent")] * 4
+    assert [result.kind for result in results[1:]] == ["not_sent"] * 4
+
+
+def test_closing_frees_calls_whose_seats_were_lost():
+    async def run():
+        quota = Quota(Provider(concurrency=1))
+        await quota.reserve(1)
+        waiting = asyncio.gather(quota.reserve(1), quota.reserve(1))
+        await asyncio.sleep(0)
+        await quota.close()
+        return await asyncio.wait_for(waiting, 5)
+
+    assert asyncio.run(run()) == [False, False]

@@ -29,8 +29,16 @@ def test_an_unknown_price_is_not_zero(provider):
     assert price_of(Judge(provider="openai", model="openai/gpt-4o-mini")).input == pytest.approx(0.15)
 
 
-def test_a_refusal_in_a_200(provider):
-    assert ask(provider, completion(None, refusal="I cannot.")).finish_reason == "content_filter"
+@pytest.mark.parametrize(
+    "response",
+    [
+        completion(None, refusal="I cannot."),
+        refusal(400, "No.", "invalid_prompt"),
+        refusal(403, "Your input was flagged"),
+    ],
+)
+def test_a_refusal_of_one_text_is_a_reply(provider, response):
+    assert ask(provider, response).finish_reason == "content_filter"
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,8 @@ def test_typed_ids_and_line_breaks(tmp_path):
         ('id,score\na,"1,234"\n', "thousands or decimals"),
         ("id,score\na,1\na,2\n", "'a' is already in row 2"),
         ("id,score\n,1\n", "row 2, column 'id': the cell is empty"),
-        ('id,score\na,"1\nb,2\n', "row 2.*never closed"),
+        ('id,score\na,"1\nb,2\n', "row 2 opens with a quote"),
+        ('id\tscore\n"Great\t1\nbad\t2\na 12" pizza\t3\n', "row 2 opens with a quote"),
         ("id,score\na,1\nb,1,2\n", "row 3"),
         ("id,score\ncafé,1\n".encode("cp1252"), "Save it as UTF-8"),
     ],
@@ -82,7 +83,7 @@ def test_bad_specs_name_the_key(tmp_path, text, cause):
 
 
 def test_a_pasted_key_is_not_echoed(tmp_path):
-    (tmp_path / "s.yaml").write_text("providers: {lab: {api_key_env: sk-secret-1}}")
+    (tmp_path / "s.yaml").write_text("providers: {lab: {api_key_env: gsk_secret1}}")
     with pytest.raises(InputError, match="api_key_env") as refusal:
         load_spec(tmp_path / "s.yaml")
     assert "secret" not in str(refusal.value)

@@ -13,12 +13,14 @@ from jurybox.language.chat import Chat
 from jurybox.scorer.batches import epoch_batches
 from jurybox.scorer.calibration import Calibration
 from jurybox.scorer.evaluation import evaluate_criterion
-from jurybox.scorer.examples import Example, from_scale
+from jurybox.scorer.examples import Example, from_scale, plan_lesson
 from jurybox.scorer.layout import Layout
 from jurybox.scorer.metrics import pairwise_agreement
 from jurybox.scorer.prompt import Prompter
 from jurybox.scorer.readout import bpo_loss
-from jurybox.study import load_study
+from jurybox.scorer.recipe import Recipe
+from jurybox.spec import Train
+from jurybox.study import Case, Study, load_study
 from tests.studies import rated_study, write_study
 from tests.tiny_models import tiny_tokenizer
 
@@ -42,8 +44,8 @@ def test_prefix_and_case_are_the_whole_prompts_tokens_and_text_stays_text(text):
 
 
 def test_a_person_reads_the_same_however_they_are_spelled():
-    table_row = Person({"Age": "34", "Home_Town": " Oslo", "job": ""}, HISTORY)
-    json_object = Person({"home town": "Oslo", "age": 34, "pets": None}, HISTORY[::-1])
+    table_row = Person({"Age": "30.0", "vegan": "TRUE", "Home_Town": " Oslo", "job": ""}, HISTORY)
+    json_object = Person({"home town": "Oslo", "age": 30, "vegan": True, "pets": None}, HISTORY[::-1])
     assert PROMPTER.person("c", table_row) == PROMPTER.person("c", json_object)
 
 
@@ -122,3 +124,11 @@ def test_metrics_reproduce_the_published_pluriharms_figures(data, tmp_path):
     oracle = evaluate_criterion(ratings, {rating[:3]: medians[rating.case] for rating in ratings}, 100)
     assert oracle["aggregated_mae"] == pytest.approx(0.2057, abs=0.0001)
     assert oracle["own_median"]["individual_mae"] == pytest.approx(0.300, abs=0.001)
+
+
+def test_answers_are_held_out_a_whole_question_at_a_time():
+    cases = {f"{q}-{n}": Case(f"answer {n}", f"question {q}") for q in range(20) for n in range(2)}
+    examples = [Example("", case, 9 * int(case[-1])) for case in cases]
+    lesson = plan_lesson(Study(cases, {"": {}}, []), "c", examples, Recipe.of(Train(), 0, on_gpu=False))
+    trained, held = ({cases[e.case].question for e in own} for own in (lesson.training, lesson.validation))
+    assert (len(held), len(lesson.validation), trained & held) == (3, 6, set())

@@ -49,11 +49,12 @@ def test_vicuna80_puts_gpt4_and_claude_on_top(data, tmp_path, kind):
 
 def test_criteria_are_clustered_apart_and_missing_cells_are_marked(tmp_path):
     cells = [(q, e, c, base + q) for c, base in [("low", 0), ("high", 100)] for q in range(3) for e in "xy"]
-    extra = [(3, "x", "low", ""), (4, "x", "low", 4), (0, "x", "high", 102)]
+    extra = [(3, "x", "low", ""), (4, "x", "low", 4), (0, "x", "high", 102), (0, "x", "refused", "")]
     write_study(tmp_path, {}, scores=[("q", "e", "criterion", "score"), *cells, *extra])
     out = tmp_path / "out"
     results = run(out, "medoids", tmp_path / "scores.csv", "--modes", "q,e", "--clusters", "2,1")["criteria"]
     assert (results["low"]["missing_cells"], results["low"]["unscored_items"]["q"]) == (1, ["3"])
+    assert list(results) == ["low", "high"]
     assert results["high"]["repeated_cells"] == 1
     completed = {(r["criterion"], r["q"], r["e"]): r for r in rows(out / "completed.parquet")}
     assert [cell for cell, row in completed.items() if row["predicted"]] == [("low", "4", "y")]

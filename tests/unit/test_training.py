@@ -4,9 +4,11 @@ import dataclasses
 
 import numpy as np
 import peft
+import pyarrow as pa
 import pytest
 import torch
 
+from jobs.cli import main
 from jurybox import InputError, Person, Rated, Scorer, load_spec
 from jurybox.language.loading import load_model, load_tokenizer
 from jurybox.scorer.batches import by_person
@@ -122,3 +124,24 @@ def test_no_label_reaches_the_input_that_scores_it(tmp_path, tiny_llama):
 def test_bad_calls_name_the_cause(two_criteria, arguments, cause):
     with pytest.raises(InputError, match=cause):
         two_criteria[0].score(*arguments)
+
+
+def test_cases_may_be_a_table_or_a_column(two_criteria):
+    texts = ["good food", "bad wine", "staff"]
+    table = pa.table({"id": [1, 2, 3], "text": texts})
+    for cases in (table, table.to_pandas(), table["text"], np.array(texts)):
+        assert two_criteria[0].score(cases) == two_criteria[0].score(texts)
+
+
+def test_evaluate_refuses_ratings_that_the_model_learnt(two_criteria, tmp_path, capsys):
+    path = rated_study(tmp_path, "unused")
+    (tmp_path / "ratings.csv").write_text((tmp_path / "ratings.csv").read_text().replace("train", "test", 3))
+    assert main(["evaluate", str(two_criteria[0].saved.folder), str(path), "--out", str(tmp_path)]) == 2
+    assert "trained on 3 of the 19 test pairs" in capsys.readouterr().err
+
+
+def test_train_replaces_nothing_but_a_model(tmp_path, capsys):
+    (tmp_path / "model" / "train" / "model").mkdir(parents=True)
+    (tmp_path / "model" / "train" / "model" / "subjudge.json").touch()
+    assert main(["train", str(rated_study(tmp_path, "unused")), "--out", str(tmp_path)]) == 2
+    assert "is not a model" in capsys.readouterr().err

@@ -60,3 +60,17 @@ def test_answers_meet_only_within_their_question(tmp_path):
     plan = VotePlan(load_spec(write_study(tmp_path, SPEC, cases=[("id", "text", "question"), *cases])))
     assert [plan.objects[a][1][0] == plan.objects[b][1][0] for a, b in plan.pairs] == [True] * 6
     assert all('Question: """question' in prompt for prompt in prompts(plan))
+
+
+def test_people_who_look_alike_are_not_compared_and_test_pairs_are_left_out(tmp_path):
+    path = write_study(
+        tmp_path,
+        SPEC | {"people": "people.csv", "ratings": "ratings.csv"},
+        cases=[("id", "text"), *((n, f"text {n}") for n in range(3))],
+        people=[("id", "job"), ("p", "cook"), ("q", "cook"), ("r", "nurse")],
+        ratings=[("person", "case", "score", "split"), *((p, n, 1, "test") for n, p in enumerate("pqr"))],
+    )
+    plan = VotePlan(load_spec(path))
+    assert ["".join(pair) for pair in plan.objects] == ["p1", "p2", "q0", "q2", "r0", "r1"]
+    met = {"".join(sorted(plan.objects[side][0] for side in pair)) for pair in plan.pairs}
+    assert met == {"pp", "qq", "rr", "pr", "qr"}
