@@ -39,7 +39,7 @@ def fill_study(folder, spec, questions=3, answerers=2):
 def rated_study(folder, backbone, criteria=("worth",), **train):
     """Good cases get 60 more than bad ones, and kind people add 30. Later criteria are the reverse."""
     things = ["food", "wine", "staff"]
-    cases = [(f"{word}-{n}", f"{word} {things[n % 3]} {n}") for word in ("good", "bad") for n in range(12)]
+    cases = [(f"{word}-{n}", f"{n} {things[n % 3]} {word}") for word in ("good", "bad") for n in range(12)]
     people = [(f"p{n}", "kind" if n % 2 else "harsh") for n in range(4)]
     ratings = [
         (

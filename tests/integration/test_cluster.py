@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
+from ray.autoscaler._private.util import prepare_config, validate_config
 
 from cluster.private import private_home
 from tests.integration.commands import BIN, ROOT, free_port, http, jurybox, rows, started, summary, wait_until
@@ -77,9 +79,6 @@ def test_train_and_score_on_a_hybrid_model(tmp_path, submit, tiny_qwen):
 
 
 def test_the_cluster_file_passes_rays_schema():
-    import yaml
-    from ray.autoscaler._private.util import prepare_config, validate_config
-
     config = prepare_config(yaml.safe_load((ROOT / "ray-cluster.yaml").read_text()))
     validate_config(config)
     assert "nightly" not in str(config) and "latest" not in str(config) and "0.0.0.0" not in str(config)

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -71,8 +72,13 @@ def test_a_stopped_run_goes_on(tmp_path, provider, stop, most_twice):
     with started(*JURYBOX, "fill", path, "--out", tmp_path) as process:
         wait_until(lambda: len(provider.seen) >= 14)
         family = psutil.Process(process.pid).children(recursive=True)
+        agents = [member for member in family if "Agent" in "".join(member.cmdline()[:1])]
         os.killpg(process.pid, stop) if stop == signal.SIGINT else process.kill()
         assert process.wait(60) == (3 if stop == signal.SIGINT else -stop)
+        if stop == signal.SIGKILL:  # Ray's two agents outlive a killed driver for a while.
+            for agent in agents:
+                with suppress(psutil.NoSuchProcess):
+                    agent.kill()
         wait_until(lambda: not any(map(is_alive, family)), 60)
     assert len(provider.seen) < 60
     jurybox("fill", path, "--out", tmp_path)

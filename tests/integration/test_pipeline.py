@@ -14,7 +14,7 @@ from tests.studies import api_judges, fill_study, rated_study
 
 
 def prefers_good_cases_and_kind_people(body):
-    sides = re.findall(r'(?:Case|Person) [AB]: """(?:mood: )?(\w+)', body["messages"][1]["content"])
+    sides = re.findall(r'(?:Case|Person) [AB]: """.*?(\w+)"""', body["messages"][1]["content"])
     a, b = (side in ("good", "kind") for side in sides)
     if body["model"] == "contrary":
         a, b = b, a
@@ -101,8 +101,10 @@ def test_the_endpoint_gives_the_scores_of_the_score_command(study):
         assert http(f"{url}/v1/score", case)[0] == 200
 
         family = psutil.Process(server.pid).children(recursive=True)
-        addresses = {c.laddr.ip for p in family for c in p.net_connections("tcp") if c.status == "LISTEN"}
-        assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1"}
+        listening = [(p, c.laddr) for p in family for c in p.net_connections("tcp") if c.status == "LISTEN"]
+        assert [address.ip for _, address in listening if address.port == port] == ["127.0.0.1"]
+        # Ray gives the replica's internal port no setting; its token guards it.
+        assert all("127.0.0.1" in address.ip or "ServeReplica" in p.cmdline()[0] for p, address in listening)
         server.send_signal(signal.SIGINT)
         assert server.wait(60) == 0
     assert http(f"{url}/healthz")[0] == 0

@@ -75,7 +75,7 @@ def test_scores_equal_plain_peft_on_full_prompts(tmp_path, request, backbone):
         peft.PeftModel.from_pretrained(load_model(backbone), tmp_path / "adapters/criterion-0"),
         load_tokenizer(backbone),
     )
-    person, texts = study.people()["p1"], ["good wine", "a much longer bad case\nof two lines", "good food 0"]
+    person, texts = study.people()["p1"], ["good wine", "a much longer bad case\nof two lines", "0 food good"]
     digits = []
     for text in texts:
         prompt = tokenizer(scorer.prompter.whole_text("worth", person, text), return_tensors="pt")
