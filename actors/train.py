@@ -1,9 +1,11 @@
 """The scorer's trainer as a Ray Train worker."""
 
 import shutil
+import signal
 import tempfile
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +47,9 @@ def train_on_ray(
     steps = Queue(actor_options={"num_cpus": 0})
 
     def relay_steps() -> None:
-        for step in iter(steps.get, None):
-            on_step(step)
+        with suppress(ray.exceptions.RayError):  # The queue goes with Ray if training fails.
+            for step in iter(steps.get, None):
+                on_step(step)
 
     relay = threading.Thread(target=relay_steps, daemon=True)
     relay.start()
@@ -70,17 +73,26 @@ def train_on_ray(
             ),
             run_config=ray.train.RunConfig(name="subjudge", storage_path=storage),
         )
-        try:
-            result = trainer.fit()
-        except ray.train.TrainingFailedError as error:
-            failures = getattr(error, "worker_failures", {}).values()
-            raise next((failure for failure in failures if isinstance(failure, InputError)), error) from None
+        result = _fit(trainer)
         steps.put(None)
         relay.join()
         steps.shutdown()
         if destination.exists():
             shutil.move(destination, Path(storage) / "replaced")
         shutil.move(result.checkpoint.path, destination)
+
+
+def _fit(trainer: TorchTrainer) -> Any:
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        return trainer.fit()
+    except SystemExit:  # Ray Train answers Ctrl-C by exiting with status 0.
+        raise KeyboardInterrupt from None
+    except ray.train.TrainingFailedError as error:
+        failures = getattr(error, "worker_failures", {}).values()
+        raise next((failure for failure in failures if isinstance(failure, InputError)), error) from None
+    finally:
+        signal.signal(signal.SIGINT, on_interrupt)
 
 
 def _cpus_a_worker(hardware: Hardware, workers: int) -> float:

@@ -52,7 +52,7 @@ def rated_study(folder, backbone, criteria=("worth",), **train):
         for turn, criterion in enumerate(criteria)
         for person, mood in people
         for case, text in cases
-        for score in [5 + 60 * text.startswith("good") + 30 * (mood == "kind")]
+        for score in [5 + 60 * text.endswith("good") + 30 * (mood == "kind")]
     ]
     settings = {"backbone": backbone, "targets": "ratings", "learning_rate": 0.01, "validation": 0.3}
     spec = {

@@ -75,7 +75,7 @@ def _after_thinking(text: str) -> str:
 
 def _visible(reply: Reply) -> str:
     text = unicodedata.normalize("NFKC", _after_thinking(reply.text or "")).lower()
-    text = re.sub(r"```[a-z]*|[*`#\r\u200b-\u200f\u2060\ufeff]", "", text)
+    text = re.sub(r"```[a-z]+\s|[*`#\r\u200b-\u200f\u2060\ufeff]", "", text)
     return re.sub(r"[^\S\n]+", " ", text.replace("\N{MINUS SIGN}", "-")).strip()
 
 

@@ -3,6 +3,7 @@
 import csv
 import re
 import signal
+import time
 
 import psutil
 import pytest
@@ -115,3 +116,13 @@ def test_a_bad_backbone_is_named(tmp_path):
     assert "Cannot load the model" in jurybox(
         "train", rated_study(tmp_path, "empty"), "--out", tmp_path, status=2
     )
+
+
+def test_interrupted_training_is_not_called_complete(tmp_path, tiny_llama):
+    path = rated_study(tmp_path, tiny_llama, sft_epochs=100_000, max_steps=100_000)
+    with started(*JURYBOX, "train", path, "--out", tmp_path / "out") as process:
+        wait_until(lambda: list((tmp_path / "out").glob(".training-*/subjudge")))
+        time.sleep(3)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(90) == 3
+    assert not (tmp_path / "out" / "model").exists()

@@ -63,6 +63,7 @@ def test_scores(text, right):
     [
         ("**B**", "b"),
         ("Case A.", "a"),
+        ("```B```", "b"),
         ("Person B", "b"),
         ("Both are mild.\n\ntie", "tie"),
         ("A good question.", "invalid"),
