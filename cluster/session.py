@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import signal
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -54,7 +55,9 @@ class Session:
         import ray
 
         if not self._connected:
+            on_terminate = signal.getsignal(signal.SIGTERM)
             self._start() if self.is_private else self._join()
+            signal.signal(signal.SIGTERM, on_terminate)  # Ray's own prints a stack dump and exits at once.
             self._connected = True
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         cpus = [int(node.get("CPU", 0)) for node in nodes]

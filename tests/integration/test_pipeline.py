@@ -106,7 +106,7 @@ def test_the_endpoint_gives_the_scores_of_the_score_command(study):
         assert [address.ip for _, address in listening if address.port == port] == ["127.0.0.1"]
         # Ray gives the replica's internal port no setting; its token guards it.
         assert all("127.0.0.1" in address.ip or "ServeReplica" in p.cmdline()[0] for p, address in listening)
-        server.send_signal(signal.SIGINT)
+        server.send_signal(signal.SIGTERM)
         assert server.wait(60) == 0
     assert http(f"{url}/healthz")[0] == 0
 
