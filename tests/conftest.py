@@ -6,7 +6,7 @@ from hypothesis import settings
 
 from cluster.private import PRIVATE_ENVIRONMENT
 
-os.environ.update(PRIVATE_ENVIRONMENT, AWS_EC2_METADATA_DISABLED="true")
+os.environ.update(PRIVATE_ENVIRONMENT, AWS_EC2_METADATA_DISABLED="true", HF_HUB_DISABLE_UPDATE_CHECK="1")
 os.environ.pop("RAY_ADDRESS", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
