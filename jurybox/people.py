@@ -2,8 +2,9 @@
 
 import re
 import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from jurybox.table_files import as_text, column_key
@@ -22,22 +23,22 @@ class Person:
     profile: Mapping[str, object] = field(default_factory=dict)
     history: Sequence[Rated] = ()
 
+    @cached_property
     def description(self) -> str:
         """The profile in one spelling and order, so a table row and a JSON object give one prompt."""
         texts = ((column_key(name), _spelling(value)) for name, value in self.profile.items())
         return "; ".join(f"{name.replace('_', ' ')}: {text}" for name, text in sorted(texts) if text)
 
-    def ratings(self, criterion: str, without: Collection[str] = ()) -> list[Rated]:
+    def ratings(self, criterion: str, without: Collection[str] = ()) -> Iterator[Rated]:
         """The history on one criterion, less the texts about to be judged.
 
         The order is arbitrary but fixed by the texts, so prompts share their start whatever is left out.
         """
-        kept = (
-            rated
-            for rated in self.history
-            if rated.criterion in (None, criterion) and rated.text not in without
-        )
-        return sorted(kept, key=_scatter)
+        return (r for r in self._scattered if r.criterion in (None, criterion) and r.text not in without)
+
+    @cached_property
+    def _scattered(self) -> list[Rated]:
+        return sorted(self.history, key=_scatter)
 
 
 def representative(ratings: Sequence[Rated], count: int) -> list[Rated]:

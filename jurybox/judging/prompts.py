@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
+from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from jurybox.judging.exchange import Readout, Reply, Request
@@ -21,6 +22,7 @@ class Call(NamedTuple):
     read: Callable[[Reply], Verdict]
 
 
+@lru_cache(maxsize=4096)  # Profiles and histories recur in every prompt of their person.
 def fence(text: str) -> str:
     """Quote with more marks than the text has in a row, so that it cannot close its own quotation."""
     marks = '"' * max([3, *(len(run) + 1 for run in re.findall('"+', text))])
@@ -99,8 +101,8 @@ def _playing(spec: Spec, judge: str, persona: str = "") -> str:
 
 
 def _describe(spec: Spec, label: str, person: Person, criterion: str, compared: list[Case]) -> str:
-    description = person.description()
-    shown = person.ratings(criterion, [case.whole_text() for case in compared])[: spec.history]
+    description = person.description
+    shown = list(islice(person.ratings(criterion, [case.whole_text() for case in compared]), spec.history))
     if not (description or shown):
         return ""
     lines = [f"{label}: {fence(description)}" if description else f"{label}:"]

@@ -46,7 +46,7 @@ class VotePlan:
     def _can_be_told_apart(self, pairs: np.ndarray) -> np.ndarray:
         """A vote between two people with one profile and no history to show would be a coin toss."""
         looks = {
-            name: (person.description(), name if self._spec.history and person.history else None)
+            name: (person.description, name if self._spec.history and person.history else None)
             for name, person in self.study.people().items()
         }
         numbers: dict[object, int] = {}

@@ -60,9 +60,9 @@ class Prompter:
 
     def _frame(self, criterion: str, person: Person, without: Collection[str], shown: int) -> list[str]:
         lines = []
-        if description := person.description():
+        if description := person.description:
             lines.append(f"Person: {_quote(description)}")
-        if self.layout.history and (ratings := person.ratings(criterion, without)):
+        if self.layout.history and (ratings := list(person.ratings(criterion, without))):
             for rated in representative(ratings, shown):
                 lines.append(f"Case: {_quote(rated.text)}\nScore: {self._digit(rated.score)}")
             quantiles = np.quantile([rated.score for rated in ratings], [0.1, 0.3, 0.5, 0.7, 0.9])

@@ -101,4 +101,4 @@ def answers_table(answers: Answers) -> pa.Table:
 
 def _read_personas(path: Path) -> dict[str, str]:
     """A persona with no profile is described by its id."""
-    return {name: Person(profile).description() or name for name, profile in read_profiles(path).items()}
+    return {name: Person(profile).description or name for name, profile in read_profiles(path).items()}
