@@ -70,9 +70,7 @@ class ApiJudges:
                 num_retries=0,
             )
         except Exception as error:  # litellm's errors share no base class.
-            if _is_refusal(error):
-                return Reply(None, "content_filter", cost_usd=0)
-            return self._failure(error)
+            return self._read_error(error)
         if not response.choices:
             return Failure("passing", "the provider's reply has no choices")
         choice, usage = response.choices[0], getattr(response, "usage", None)
@@ -86,12 +84,15 @@ class ApiJudges:
         cost = price.of(used_in, used_out) if price else None
         return Reply(choice.message.content, finish_reason, used_in, used_out, cost)
 
-    def _failure(self, error: Exception) -> Failure:
+    def _read_error(self, error: Exception) -> Reply | Failure:
         cause = " ".join(str(error).split())
         for secret in self._secrets:
             cause = cause.replace(secret, "[hidden]")
         detail, cause = f"{cause} {getattr(error, 'body', '')}", cause[:400]
         status = getattr(error, "status_code", 500)
+        by_policy = status in (400, 403) and _POLICY.search(detail)
+        if by_policy or isinstance(error, litellm.ContentPolicyViolationError):
+            return Reply(None, "content_filter", cost_usd=0)
         misconfigured = isinstance(error, litellm.UnsupportedParamsError) or "api_key client option" in detail
         if status in (401, 402, 403, 404) or misconfigured or _SPENT_CREDIT.search(detail):
             return Failure("fatal", cause)
@@ -100,13 +101,6 @@ class ApiJudges:
         if status in (408, 409, 429) or status >= 500:
             return Failure("passing", cause, _retry_after(error) or float(status == 429))
         return Failure("rejected", cause)
-
-
-def _is_refusal(error: Any) -> bool:
-    by_policy = getattr(error, "status_code", 0) in (400, 403) and _POLICY.search(
-        f"{error} {getattr(error, 'body', '')}"
-    )
-    return isinstance(error, litellm.ContentPolicyViolationError) or bool(by_policy)
 
 
 def _key_of(provider: Provider) -> str | None:

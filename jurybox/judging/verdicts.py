@@ -3,7 +3,6 @@
 import json
 import re
 import unicodedata
-from itertools import chain
 from typing import NamedTuple
 
 from jurybox.judging.exchange import Reply
@@ -39,9 +38,10 @@ def read_score(reply: Reply, low: float, high: float) -> Verdict:
     text = _visible(reply)
     stated = _stated(text, _SCORE, _SCORE_LABELS) or _score_in_prose(text)
     scores = {float(match[1]) for match in stated}
-    bottoms, *tops = zip(("", "", ""), *_STATED_SCALE.findall(text), strict=True)
-    named_tops = filter(None, [*chain(*tops), *(match[2] for match in stated)])
-    on_this_scale = {*map(float, filter(None, bottoms))} <= {low} and {*map(float, named_tops)} <= {high}
+    on_this_scale = all(float(match[2] or high) == high for match in stated) and all(
+        (float(bottom or low), float(top or out_of)) == (low, high)
+        for bottom, top, out_of in _STATED_SCALE.findall(text)
+    )
     if len(scores) == 1 and on_this_scale and low <= min(scores) <= high:
         return Verdict("ok", scores.pop())
     return _no_verdict(text)

@@ -22,6 +22,7 @@ class VotePlan:
         self._spec, self.study = spec, load_study(spec, "vote")
         self.settings = spec.vote or Vote()
         self.judges = list(dict.fromkeys(self.settings.judges or spec.judges))
+        self._people = self.study.people()
         self.objects = _objects(self.study)
         # Answers to different questions are never compared.
         within_person = [(person, self.study.cases[case].question) for person, case in self.objects]
@@ -47,7 +48,7 @@ class VotePlan:
         """A vote between two people with one profile and no history to show would be a coin toss."""
         looks = {
             name: (person.description, name if self._spec.history and person.history else None)
-            for name, person in self.study.people().items()
+            for name, person in self._people.items()
         }
         numbers: dict[object, int] = {}
         seen = np.array(
@@ -56,7 +57,7 @@ class VotePlan:
         return seen[pairs[:, 0]] != seen[pairs[:, 1]]
 
     def docket(self) -> Docket:
-        people, cases, criteria = self.study.people(), self.study.cases, list(self._spec.criteria)
+        people, cases, criteria = self._people, self.study.cases, list(self._spec.criteria)
 
         def call(judge: str, row: int) -> Call:
             turn, place = divmod(row, len(self.pairs))

@@ -85,9 +85,8 @@ def plan_lesson(study: Study, criterion: str, examples: list[Example], recipe: R
         )
     random = np.random.default_rng(recipe.seed)
     count = np.clip(round(recipe.validation * len(distinct)), 2, len(distinct) - 2)
-    held_units = set(
-        map(distinct.__getitem__, random.permutation(len(distinct))[: min(count, recipe.validation_examples)])
-    )
+    drawn = random.permutation(len(distinct))[: min(count, recipe.validation_examples)]
+    held_units = {distinct[position] for position in drawn}
     held_out = {case for case, unit in units.items() if unit in held_units}
 
     rated = {(r.person, r.case): r.score for r in study.ratings if r.criterion == criterion and not r.is_test}

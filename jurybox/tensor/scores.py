@@ -32,15 +32,15 @@ def score_tensors(table: Table, modes: Sequence[str], value: str) -> list[ScoreT
         raise InputError("--modes needs two or more different columns, apart from the --value column.")
     table.require([*modes, value])
     codes, criteria = table.codes("criterion", optional=True)
-    scored = ~np.isnan(table.numbers(value))
-    if not scored.any():
+    scores = table.numbers(value)
+    if np.isnan(scores).all():
         raise InputError(f"{table.source} has no {value} at all.")
     if len(criteria) == 1 or any(_determines(table.codes(mode)[0], codes) for mode in modes):
-        return [_tensor(table, modes, value, None)]
+        return [_tensor(table, modes, scores, None)]
     return [
-        _tensor(table.keep(codes == code), modes, value, name)
+        _tensor(table.keep(own), modes, scores[own], name)
         for code, name in enumerate(criteria)
-        if scored[codes == code].any()
+        if not np.isnan(scores[own := codes == code]).all()
     ]
 
 
@@ -50,8 +50,7 @@ def _determines(items: np.ndarray, criteria: np.ndarray) -> bool:
     return bool((criterion_of[items] == criteria).all())
 
 
-def _tensor(table: Table, modes: Sequence[str], value: str, criterion: str | None) -> ScoreTensor:
-    scores = table.numbers(value)
+def _tensor(table: Table, modes: Sequence[str], scores: np.ndarray, criterion: str | None) -> ScoreTensor:
     scored = ~np.isnan(scores)
     items, unscored, positions = {}, {}, []
     for mode in modes:

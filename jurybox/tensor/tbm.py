@@ -59,9 +59,8 @@ def choose_clusters(blocks: Blocks, seed: int) -> tuple[int, ...]:
 
 def _k_means(blocks: Blocks, mode: int, count: int, random: np.random.Generator) -> np.ndarray:
     """The best of a few tries, since a start is good only if every mode's is."""
-    return min((_lloyd(blocks, mode, count, random) for _ in range(_K_MEANS_TRIES)), key=lambda fit: fit[0])[
-        1
-    ]
+    fits = (_lloyd(blocks, mode, count, random) for _ in range(_K_MEANS_TRIES))
+    return min(fits, key=lambda fit: fit[0])[1]
 
 
 def _lloyd(blocks: Blocks, mode: int, count: int, random: np.random.Generator) -> tuple[float, np.ndarray]:
