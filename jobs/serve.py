@@ -15,7 +15,8 @@ from jurybox.scorer.saved import SavedModel
 
 
 def serve(models: Sequence[Path], port: int, session: Session) -> None:
-    with endpoint(models, port, session) as url, suppress(KeyboardInterrupt):
+    # Around start-up too: the endpoint answers a moment before Serve reports it ready.
+    with suppress(KeyboardInterrupt), endpoint(models, port, session) as url:
         print(f"Serving at {url}/v1/score. Ctrl-C stops it.", flush=True)
         while True:
             time.sleep(1)
