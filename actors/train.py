@@ -4,8 +4,8 @@ import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import ray.train
 import torch
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
-from ray.util.queue import Queue
+from ray.util.queue import Empty, Queue
 
 from cluster.session import Hardware
 from jurybox.errors import InputError
@@ -44,17 +44,11 @@ def train_on_ray(
 ) -> None:
     """Train every lesson and leave the model at `destination`, which every node must be able to reach."""
     cpus = _cpus_a_worker(hardware, workers)
-    steps = Queue(actor_options={"num_cpus": 0})
-
-    def relay_steps() -> None:
-        with suppress(ray.exceptions.RayError):  # The queue goes with Ray if training fails.
-            for step in iter(steps.get, None):
-                on_step(step)
-
-    relay = threading.Thread(target=relay_steps, daemon=True)
-    relay.start()
     # Fresh storage each time: Ray Train would resume a run of the same name, and train nothing.
-    with tempfile.TemporaryDirectory(prefix=".training-", dir=destination.parent) as storage:
+    with (
+        tempfile.TemporaryDirectory(prefix=".training-", dir=destination.parent) as storage,
+        _relayed(on_step) as steps,
+    ):
         trainer = TorchTrainer(
             _work,
             train_loop_config={
@@ -74,12 +68,33 @@ def train_on_ray(
             run_config=ray.train.RunConfig(name="subjudge", storage_path=storage),
         )
         result = _fit(trainer)
-        steps.put(None)
-        relay.join()
-        steps.shutdown()
         if destination.exists():
             shutil.move(destination, Path(storage) / "replaced")
         shutil.move(result.checkpoint.path, destination)
+
+
+@contextmanager
+def _relayed(on_step: Callable[[Step], None]) -> Iterator[Queue]:
+    """A queue whose steps reach `on_step`.
+
+    Its reader always ends with it: a thread that waits on Ray during shutdown kills the process silently.
+    """
+    steps, finished = Queue(actor_options={"num_cpus": 0}), threading.Event()
+
+    def relay() -> None:
+        with suppress(ray.exceptions.RayError):
+            while not (finished.is_set() and steps.empty()):
+                with suppress(Empty):
+                    on_step(steps.get(timeout=0.5))
+
+    reader = threading.Thread(target=relay)
+    reader.start()
+    try:
+        yield steps
+    finally:
+        finished.set()
+        reader.join()
+        ray.kill(steps.actor)
 
 
 def _fit(trainer: TorchTrainer) -> Any:
