@@ -12,6 +12,8 @@ from typing import Any
 
 from jurybox.errors import InputError, WorkLeft
 
+_IN_A_FOLDER = {"table": "scores.parquet", "votes": "votes.parquet", "model": "model"}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(_parser().parse_args(argv))
@@ -32,16 +34,26 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(command: str, arguments: dict[str, Any]) -> None:
     from cluster.session import Session
     from jurybox.folder import open_folder
+    from jurybox.storage import Place, readable
 
     with ExitStack() as stack:
         if "spec" in arguments:
             from jurybox.spec import load_spec
 
             arguments["spec"] = load_spec(arguments["spec"])
+        for name, inside in _IN_A_FOLDER.items():
+            if name in arguments:
+                arguments[name] = stack.enter_context(readable(arguments[name], inside))
+        if "models" in arguments:
+            arguments["models"] = [
+                stack.enter_context(readable(model, "model")) for model in arguments["models"]
+            ]
         session = Session()
         if "out" in arguments:
-            session.require_lasting(arguments["out"])
-            arguments["out"] = stack.enter_context(open_folder(arguments["out"]))
+            place = Place.of(arguments["out"])
+            if place.is_local:
+                session.require_lasting(Path(place.path))
+            arguments["out"] = stack.enter_context(open_folder(place))
         if command != "scale":
             arguments["session"] = stack.enter_context(session)
         getattr(import_module(f"jobs.{command}"), command)(**arguments)
@@ -64,11 +76,14 @@ def _parser() -> argparse.ArgumentParser:
     def add(name: str, purpose: str, *positionals: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=purpose, description=purpose)
         for positional in positionals:
-            command.add_argument(positional, type=Path, metavar=positional.upper(), help=inputs[positional])
+            command.add_argument(positional, metavar=positional.upper(), help=inputs[positional])
         if name != "serve":
             default = Path("runs", name)
             command.add_argument(
-                "--out", type=Path, default=default, metavar="DIR", help=f"default: {default}"
+                "--out",
+                default=default,
+                metavar="DIR",
+                help=f"a path or s3://bucket/prefix; default: {default}",
             )
         if name in ("fill", "vote"):
             command.add_argument(
@@ -104,7 +119,7 @@ def _parser() -> argparse.ArgumentParser:
     add("score", "score people and cases with a trained model", "model", "spec")
     add("evaluate", "compare a trained model with the test ratings", "model", "spec")
     serve = add("serve", "serve trained models on loopback at POST /v1/score")
-    serve.add_argument("models", type=Path, nargs="+", metavar="MODEL", help=inputs["model"])
+    serve.add_argument("models", nargs="+", metavar="MODEL", help=inputs["model"])
     serve.add_argument("--port", type=_natural, default=8000, help="default: 8000; 0 takes any free one")
     return parser
 

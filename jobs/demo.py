@@ -20,9 +20,9 @@ _NEW_REVIEWS = ["Wonderful food, I would happily come back.", "Awful food, I wil
 
 def demo(out: RunFolder, session: Session) -> Summary:
     for packaged in files("jurybox").joinpath("example").iterdir():
-        if not (out.path / packaged.name).exists():  # The copies are there to be edited.
+        if not out.fetch(packaged.name).exists():  # The copies are there to be edited.
             out.write_text(packaged.name, packaged.read_text("utf-8"))
-    console.print(f"The study is {out.path / 'study.yaml'}. Its texts and ratings are model-written.")
+    console.print(f"The study is {out.place / 'study.yaml'}. Its texts and ratings are model-written.")
     spec = load_spec(out.path / "study.yaml")
     spec.require("demo", "fill", "vote", "train")
     summary = run(spec, out, session)
@@ -45,5 +45,5 @@ def demo(out: RunFolder, session: Session) -> Summary:
     lines.append(f"Scores for {name!r} from the live endpoint ({url}/v1/score, now stopped)")
     for text, own in zip(_NEW_REVIEWS, scores, strict=True):
         lines.append(f"  {', '.join(f'{criterion} {score:.1f}' for criterion, score in own.items())}  {text}")
-    print(*lines, f"Report: {out.path / 'index.html'}", sep="\n")
+    print(*lines, f"Report: {out.place / 'index.html'}", sep="\n")
     return out.write_summary(summary | {"served": dict(zip(_NEW_REVIEWS, scores, strict=True))})

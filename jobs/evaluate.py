@@ -39,7 +39,7 @@ def evaluate(model: Path, spec: Spec, out: RunFolder, session: Session) -> Summa
     out.write_table("predictions.parquet", predictions)
     out.write_text("report.html", render("Evaluation", evaluation_sections(predictions, metrics, spec.range)))
     summary = out.write_summary({"calibrated": calibrated(saved, spec), "metrics": metrics})
-    print(*describe_evaluation(summary), f"Report: {out.path / 'report.html'}", sep="\n")
+    print(*describe_evaluation(summary), f"Report: {out.place / 'report.html'}", sep="\n")
     return summary
 
 

@@ -1,21 +1,22 @@
 """`jurybox fill`: have every evaluator score every answer."""
 
-from collections import Counter
+from collections.abc import Sequence
 
 from cluster.session import Session
-from jobs.judging import Judging
+from jobs.judging import Judging, count_statuses
 from jurybox.folder import RunFolder, Summary
 from jurybox.judging.verdicts import Verdict
 from jurybox.spec import Spec
+from jurybox.storage import Place
 from jurybox.tensor.filling import FillPlan, answers_table
 
 
 def fill(
-    spec: Spec, out: RunFolder, session: Session, dry_run: bool = False, spent_usd: float = 0
+    spec: Spec, out: RunFolder, session: Session, dry_run: bool = False, others: Sequence[Place] = ()
 ) -> Summary:
     plan = FillPlan(spec)
     answering = plan.answering()
-    with Judging(spec, [*answering.judges, *plan.judges], out.path, session, spent_usd) as judging:
+    with Judging(spec, [*answering.judges, *plan.judges], out.place, session, others) as judging:
         if dry_run:
             estimates = {"answers": judging.estimate(answering)}
             if plan.wanted:
@@ -25,15 +26,12 @@ def fill(
         out.discard("summary.json", "answers.parquet")
         answers = plan.given
         if plan.wanted:
-            (written,) = judging.collect(answering).values()
-            answers = dict(zip(plan.wanted, written, strict=True))
+            (written,) = judging.collect(answering, then=plan.judges).values()
+            answers = dict(zip(plan.wanted, written.rows(), strict=True))
             out.write_table("answers.parquet", answers_table(answers))
         scores = plan.scores_table(answers, judging.collect(plan.scoring(answers)))
         out.write_table("scores.parquet", scores)
-        statuses = Counter(scores["status"].to_pylist())
+        statuses = count_statuses(scores, "Scores", out.place / "scores.parquet")
         summary = out.write_summary({"cells": len(scores), "statuses": statuses, **judging.summary()})
-        print(
-            f"Scores: {out.path / 'scores.parquet'} ({', '.join(f'{n:,} {s}' for s, n in statuses.items())})"
-        )
         judging.require_complete()
     return summary

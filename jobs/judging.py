@@ -1,156 +1,177 @@
-"""What `fill` and `vote` share: the ledger, the budget, a fleet started on need, and progress."""
+"""What `fill` and `vote` share: the ledger, the budget, judges started on need, and progress."""
 
 import asyncio
+import math
 import signal
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
-from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager
+from typing import Self
+
+import pyarrow as pa
 
 from cluster.session import Session
 from jobs.extras import require_extra
+from jobs.lines import open_lines
 from jobs.progress import Progress, console
+from jobs.tallies import show_tallies
 from jurybox.errors import InputError, WorkLeft
 from jurybox.folder import Summary
-from jurybox.judging.budget import Budget
-from jurybox.judging.collecting import Collector, Docket, Tally
-from jurybox.judging.estimate import estimate
-from jurybox.judging.exchange import Failure, Reply, Request
-from jurybox.judging.ledger import Ledger
-from jurybox.judging.verdicts import Verdict
+from jurybox.judging.board import Docket
+from jurybox.judging.collecting import Collector, Line
+from jurybox.judging.estimate import describe, estimate
+from jurybox.judging.ledger import Balance, read_ledger
+from jurybox.judging.prices import Tariff
+from jurybox.judging.tally import Tally
+from jurybox.judging.verdicts import Verdicts
 from jurybox.spec import Price, Spec
-
-if TYPE_CHECKING:
-    from actors.fleet import Fleet
+from jurybox.storage import Place
 
 
 class Judging:
     def __init__(
-        self, spec: Spec, judges: Sequence[str], folder: Path, session: Session, spent_usd: float
+        self, spec: Spec, judges: Sequence[str], folder: Place, session: Session, others: Sequence[Place] = ()
     ) -> None:
-        """`spent_usd` is what other stages have used of the same budget."""
-        self._spec, self._session, self._spent_usd = spec, session, spent_usd
+        """`others` are the folders of stages that draw on the same budget."""
+        self._spec, self._folder, self._session, self._others = spec, folder, session, others
         self._judges = list(dict.fromkeys(judges))
-        self._ledger = Ledger(folder)
-        self._fleet: Fleet | None = None
-        self._starting: asyncio.Task[None] | None = None
-        self._cleanup = ExitStack()
+        self._lines: dict[str, Line] = {}
+        self._open_lines = AsyncExitStack()
+        self._tallies: dict[tuple[str, str], Tally] = {}
+        self._balance = Balance()
+        self._halted = ""  # Why no later docket may be sent.
         for judge in self._judges:
             require_extra("models" if spec.judges[judge].local else "judges", f"judges.{judge}")
 
     def __enter__(self) -> Self:
-        prices = self._prices(self._judges) if self._spec.budget_usd is not None else {}
-        if unpriced := [judge for judge, price in prices.items() if price is None]:
-            raise InputError(
-                f"budget_usd cannot hold, as the price of judges.{unpriced[0]} is not known. Give it "
-                "`price: {input: ..., output: ...}` in dollars for a million tokens."
-            )
-        self._cleanup.enter_context(self._ledger)
-        self._loop = self._cleanup.enter_context(asyncio.Runner())
-        left = (self._spec.budget_usd or 0) - self._spent_usd - self._ledger.spent_usd
-        budget = Budget(left, {judge: price for judge, price in prices.items() if price})
-        self._collector = Collector(self._spec, self._ledger, self._ask, budget)
+        self._loop = asyncio.Runner()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
+        with self._loop:
+            self._loop.run(self._open_lines.aclose())
 
-    def collect(self, docket: Docket) -> dict[str, list[Verdict]]:
-        self._docket = docket
-        with Progress() as progress:
-
-            def show(judge: str, tally: Tally) -> None:
-                done = tally.statuses.total()
-                missing = done - tally.statuses["ok"]
-                notes = [
-                    f"${tally.cost_usd:.2f}" if tally.cost_usd else "",
-                    f"{missing} missing" if missing else "",
-                ]
-                progress.show(f"{docket.name} by {judge}", done, docket.size, ", ".join(filter(None, notes)))
-
-            try:
-                return self._loop.run(self._collector.collect(docket, show))
-            finally:
-                _on_interrupt(signal.default_int_handler)
+    def collect(self, docket: Docket, then: Sequence[str] = ()) -> dict[str, Verdicts]:
+        """`then` are the judges of later dockets, which must start before this one spends anything."""
+        collector = Collector(self._spec, self._folder, docket)
+        if self._halted:
+            collector.stop(self._halted)
+        elif collector.has_work():
+            self._loop.run(self._send(collector, docket, then))
+        self._balance = collector.balance
+        self._tallies |= {(docket.name, judge): tally for judge, tally in collector.tallies.items()}
+        if collector.unsaved:
+            raise WorkLeft(f"Stopped spending: {collector.unsaved}.")
+        return {judge: board.verdicts() for judge, board in collector.boards.items()}
 
     def estimate(self, docket: Docket) -> Summary:
-        estimates = {}
-        for judge, price in self._prices(docket.judges).items():
-            provider = self._spec.providers.get(self._spec.judges[judge].provider or "")
-            needs = estimate(self._spec, self._ledger, docket, judge)
-            print(f"{docket.name} by {judge}: {needs.describe(price, provider.rpm if provider else None)}")
-            estimates[judge] = needs._asdict()
-        return estimates
+        boards = Collector(self._spec, self._folder, docket).boards
+        estimates = {judge: estimate(board) for judge, board in boards.items()}
+        for judge, tariff in self._tariffs(docket.judges).items():
+            print(f"{docket.name} by {judge}: {describe(self._spec, judge, estimates, tariff)}")
+        return {judge: own._asdict() for judge, own in estimates.items()}
 
     def summary(self) -> Summary:
-        work = [
-            {
-                "work": name,
-                "judge": judge,
-                **{k: v for k, v in vars(tally).items() if k != "failures_in_a_row"},
-            }
-            for (name, judge), tally in self._collector.tallies.items()
-        ]
         return {
             "complete": not self._obstacles(),
-            "spent_usd": self._ledger.spent_usd,
-            "unpriced_replies": self._ledger.unpriced_replies,
-            "judges": work,
+            "spent_usd": self._balance.spent_usd,
+            "unconfirmed_usd": self._balance.unconfirmed_usd,
+            "unpriced_replies": sum(count for count, _, _ in self._balance.unpriced.values()),
+            "open_batches": len(self._balance.open_batches),
+            "learnt_limits": {
+                self._spec.judges[judge].provider: learnt
+                for judge, line in self._lines.items()
+                if (learnt := line.quota.learnt_limits())
+            },
+            "judges": [
+                {"work": name, "judge": judge, **tally.summary()}
+                for (name, judge), tally in self._tallies.items()
+            ],
         }
 
     def require_complete(self) -> None:
         if obstacles := self._obstacles():
-            raise WorkLeft("\n".join([*obstacles, "Every reply received is saved."]))
+            batches = ["Submitted batches go on at the provider."] if self._balance.open_batches else []
+            raise WorkLeft("\n".join([*obstacles, *batches, "Every reply received is saved."]))
 
     def _obstacles(self) -> list[str]:
-        obstacles = []
-        for (name, judge), tally in self._collector.tallies.items():
-            if left := tally.calls_left():
-                cause = tally.stopped or self._collector.stopped or tally.last_failure
-                obstacles.append(f"{left:,} {name} by {judge} are left: {cause}")
-        return obstacles
+        return [
+            f"{left:,} {name} by {judge} are left: {tally.stopped or tally.last_failure}"
+            for (name, judge), tally in self._tallies.items()
+            if (left := tally.calls_left())
+        ]
 
-    async def _ask(self, request: Request) -> Reply | Failure:
-        self._starting = self._starting or asyncio.create_task(self._start_fleet())
-        await self._starting
-        assert self._fleet
-        if not self._collector.stopped and signal.getsignal(signal.SIGTERM) != self._wind_down:
-            _on_interrupt(self._wind_down)
-        return await self._fleet.ask(request)
+    async def _send(self, collector: Collector, docket: Docket, then: Sequence[str]) -> None:
+        tariffs, budget_usd = self._budget()
+        self._check_batched_judges()
+        live = collector.live_calls()
+        needed = dict.fromkeys([*live, *(judge for judge in then if not self._spec.is_batched(judge))])
+        if live and needed.keys() - self._lines.keys():
+            await self._open_lines.aclose()
+            lines = open_lines(self._spec, needed, sum(live.values()), self._session)
+            self._lines = await self._open_lines.enter_async_context(lines)
 
-    async def _start_fleet(self) -> None:
-        console.print(f"Starting the judges: {', '.join(self._judges)}")
-        hardware = self._session.connect()
-        from actors.fleet import Fleet
-
-        self._fleet = Fleet(self._spec, self._judges, self._docket.size, hardware)
-        self._cleanup.callback(self._fleet.close)
-        await self._fleet.ready()
-
-    def _wind_down(self, *_: object) -> None:
-        """Calls already sent are paid for, so the first interrupt waits for their replies."""
-
-        def stop() -> None:
-            assert self._fleet
-            self._collector.stopped = "interrupted."
-            self._fleet.stop_sending()
+        def wind_down() -> None:
+            self._halted = "interrupted."
+            collector.stop(self._halted)
             console.print("Waiting for the replies on their way. Interrupt again to give them up.")
 
-        _on_interrupt(signal.default_int_handler)
-        self._loop.get_loop().call_soon_threadsafe(stop)
+        with Progress() as progress, _first_interrupt(wind_down):
+            async with show_tallies(progress, docket, collector.tallies):
+                await collector.collect({judge: self._lines[judge] for judge in live}, tariffs, budget_usd)
 
-    def _prices(self, judges: Iterable[str]) -> dict[str, Price | None]:
-        prices = {}
-        for name in judges:
-            judge = self._spec.judges[name]
-            prices[name] = Price(input=0, output=0) if judge.local else judge.price
-            if prices[name] is None:
-                from jurybox.judging.providers import price_of  # Importing litellm takes seconds.
+    def _budget(self) -> tuple[dict[str, Tariff], float]:
+        if self._spec.budget_usd is None:
+            return {}, math.inf
+        known = self._tariffs(self._spec.judges)
+        if unpriced := [judge for judge in self._judges if not known[judge]]:
+            raise InputError(
+                f"budget_usd cannot hold, as the price of judges.{unpriced[0]} is not known. Give it "
+                "`price: {input: ..., output: ...}` in dollars for a million tokens."
+            )
+        tariffs = {judge: tariff for judge, tariff in known.items() if tariff}
+        return tariffs, self._spec.budget_usd - sum(
+            read_ledger(f).committed_usd(tariffs) for f in self._others
+        )
 
-                prices[name] = price_of(judge)
-        return prices
+    def _check_batched_judges(self) -> None:
+        for name, judges in self._spec.by_provider(filter(self._spec.is_batched, self._judges)).items():
+            from jurybox.judging.batch_api import BatchApi
+
+            for judge, settings in judges.items():
+                BatchApi(judge, settings, self._spec.providers[name])
+
+    def _tariffs(self, judges: Iterable[str]) -> dict[str, Tariff | None]:
+        tariffs: dict[str, Tariff | None] = dict.fromkeys(judges, Tariff.of(Price(input=0, output=0)))
+        for name in tariffs:
+            if not self._spec.judges[name].local:
+                from jurybox.judging.catalogue import tariff_of  # Importing litellm takes seconds.
+
+                tariffs[name] = tariff_of(self._spec.judges[name])
+        return tariffs
 
 
-def _on_interrupt(handler: Callable[..., None]) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, handler)
+def count_statuses(table: pa.Table, label: str, saved_at: Place) -> dict[str, int]:
+    """Prints them too."""
+    counts = {row["values"]: row["counts"] for row in table["status"].value_counts().to_pylist()}
+    print(f"{label}: {saved_at} ({', '.join(f'{count:,} {status}' for status, count in counts.items())})")
+    return counts
+
+
+@contextmanager
+def _first_interrupt(wind_down: Callable[[], None]) -> Iterator[None]:
+    """Calls already sent are paid for, so the first interrupt waits for their replies."""
+    loop = asyncio.get_running_loop()
+
+    def on_interrupts(handler: Callable[..., object]) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, handler)
+
+    def interrupted(*_: object) -> None:
+        on_interrupts(signal.default_int_handler)
+        loop.call_soon_threadsafe(wind_down)
+
+    on_interrupts(interrupted)
+    try:
+        yield
+    finally:
+        on_interrupts(signal.default_int_handler)

@@ -63,7 +63,7 @@ def medoids(
     summary = out.write_summary(
         {"method": method, "ray_tasks": tasks, **(results.get(None) or {"criteria": results})}
     )
-    print(*describe_medoids(summary), f"Report: {out.path / 'report.html'}", sep="\n")
+    print(*describe_medoids(summary), f"Report: {out.place / 'report.html'}", sep="\n")
     return summary
 
 

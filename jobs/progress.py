@@ -1,6 +1,7 @@
 """Progress on standard error: live bars in a terminal, an occasional line in a log."""
 
 import time
+from datetime import timedelta
 from typing import Self
 
 import rich.progress
@@ -22,7 +23,7 @@ class Progress:
             speed_estimate_period=300,
         )
         self._tasks: dict[str, rich.progress.TaskID] = {}
-        self._printed: dict[str, float] = {}
+        self._printed: dict[str, tuple[float, int]] = {}
 
     def __enter__(self) -> Self:
         if console.is_terminal:
@@ -36,10 +37,13 @@ class Progress:
     def show(self, label: str, done: int, total: int, note: str = "") -> None:
         if console.is_terminal:
             if label not in self._tasks:
-                self._tasks[label] = self._bars.add_task(label, total=total, note=note)
+                self._tasks[label] = self._bars.add_task(label, completed=done, total=total, note=note)
             self._bars.update(self._tasks[label], completed=done, total=total, note=note)
             return
         now = time.monotonic()
-        if now - self._printed.setdefault(label, now) > _SECONDS_BETWEEN_LINES or done == total:
-            self._printed[label] = now
-            console.print(f"{label}: {done}/{total}  {note}".rstrip())
+        then, done_then = self._printed.setdefault(label, (now, done - (done == total)))
+        if (now - then > _SECONDS_BETWEEN_LINES or done == total) and done_then < total:
+            self._printed[label] = now, done
+            seconds = (total - done) * (now - then) / (done - done_then) if done_then < done < total else 0
+            left = f"{timedelta(seconds=round(seconds))} left" if seconds else ""
+            console.print(f"{label}: {done}/{total}  {', '.join(filter(None, [note, left]))}".rstrip())

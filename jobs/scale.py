@@ -35,7 +35,7 @@ def write_scale(votes: Table, out: RunFolder, method: str, elo: Elo, texts: Mapp
         "missing_votes": votes.texts("winner", optional=True).count(""),
         "scales": [_ends(ratings, criterion, texts) for criterion in criteria],
     }
-    print(*describe_scale(summary), f"Report: {out.path / 'report.html'}", sep="\n")
+    print(*describe_scale(summary), f"Report: {out.place / 'report.html'}", sep="\n")
     return summary
 
 

@@ -24,7 +24,7 @@ def score(model: Path, spec: Spec, out: RunFolder, session: Session) -> Summary:
     uncalibrated = "".join(
         f", {name} uncalibrated" for name, is_so in summary["calibrated"].items() if not is_so
     )
-    print(f"Predictions: {out.path / 'predictions.parquet'} ({len(scores):,} scores{uncalibrated})")
+    print(f"Predictions: {out.place / 'predictions.parquet'} ({len(scores):,} scores{uncalibrated})")
     if not scores:
         print("Every pair already has a rating. List the pairs to score in `pairs`.")
     return summary

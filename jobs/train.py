@@ -21,14 +21,14 @@ def train(spec: Spec, out: RunFolder, session: Session) -> Summary:
     study = load_study(spec, "train")
     targets = targets_of(spec)
     if targets == "scale":
-        source = scale_path(settings, out.path)
+        source = scale_path(settings, out)
         by_criterion = examples.from_scale(study, spec, source)
     else:
         spec.require("train", "ratings")
         assert spec.ratings
         source = spec.ratings
         by_criterion = examples.from_ratings(study, spec)
-    model = out.path / "model"
+    model = out.fetch("model")
     if model.exists() and not is_model(model):
         raise InputError(
             f"{model} exists and is not a model, so it will not be replaced. Choose another --out."
@@ -59,7 +59,8 @@ def train(spec: Spec, out: RunFolder, session: Session) -> Summary:
             lessons, layout, recipe, targets, model, hardware=hardware, workers=workers, on_step=show
         )
     results = SavedModel.open(model).results
-    print(f"Model: {model}")
+    out.publish("model")
+    print(f"Model: {out.place / 'model'}")
     return out.write_summary(
         {
             "targets": targets,
@@ -76,14 +77,17 @@ def targets_of(spec: Spec) -> str:
     return settings.targets or ("scale" if settings.scale or spec.vote or not spec.ratings else "ratings")
 
 
-def scale_path(settings: Train, out: Path) -> Path:
+def scale_path(settings: Train, out: RunFolder) -> Path:
     if settings.scale:
         return settings.scale
-    places = [out / "scale.parquet", out / "vote" / "scale.parquet", out.parent / "vote" / "scale.parquet"]
-    for place in places:
-        if place.exists():
-            return place
+    for path in (
+        out.fetch("scale.parquet"),
+        out.fetch("vote/scale.parquet"),
+        out.path.parent / "vote/scale.parquet",
+    ):
+        if path.exists():
+            return path
     raise InputError(
-        f"There is no scale to train on at {places[0]} or {places[2]}. Run `jurybox vote` first, "
-        "name a scale in train.scale, or set train.targets to ratings."
+        f"There is no scale to train on in {out.place} or in a folder `vote` beside it. "
+        "Run `jurybox vote` first, name a scale in train.scale, or set train.targets to ratings."
     )

@@ -1,25 +1,28 @@
 """The run folder. Files appear whole or not at all, and one run writes to it at a time."""
 
-import fcntl
 import hashlib
 import json
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jurybox.errors import InputError
+from jurybox.errors import InputError, WorkLeft
+from jurybox.locks import lock
+from jurybox.storage import Place
 
 FORMAT = 1
 Summary = dict[str, Any]
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, place: Place, path: Path) -> None:
+        """`path` is the folder itself, or for object storage a temporary mirror of what the run touches."""
+        self.place, self.path = place, path
 
     def write_table(self, name: str, table: pa.Table) -> None:
         with self._replacing(name) as draft:
@@ -35,37 +38,65 @@ class RunFolder:
         return stamped
 
     def read_summary(self) -> Summary:
-        path = self.path / "summary.json"
+        path = self.fetch("summary.json")
         return json.loads(path.read_text("utf-8")) if path.exists() else {}
+
+    def fetch(self, name: str) -> Path:
+        """Where a file or subfolder can be read on this machine, if the folder has it."""
+        if not (self.place.is_local or (self.path / name).exists()):
+            (self.place / name).copy_to(Place.of(self.path / name))
+        return self.path / name
+
+    def publish(self, name: str) -> None:
+        """Make what was written below `path` part of the folder."""
+        if not self.place.is_local:
+            if (self.path / name).is_dir():
+                (self.place / name).delete()
+            Place.of(self.path / name).copy_to(self.place / name)
 
     def discard(self, *names: str) -> None:
         """Remove results that this run does not rewrite, so that they cannot pass for its own."""
         for name in names:
             (self.path / name).unlink(missing_ok=True)
+            (self.place / name).delete()
+
+    @contextmanager
+    def subfolder(self, name: str) -> Iterator["RunFolder"]:
+        with _locked(self.place / name):
+            (self.path / name).mkdir(exist_ok=True)
+            yield RunFolder(self.place / name, self.path / name)
 
     @contextmanager
     def _replacing(self, name: str) -> Iterator[Path]:
         draft = self.path / f".{name}.draft"
-        yield draft
-        draft.replace(self.path / name)
+        try:
+            yield draft
+            draft.replace(self.path / name)
+            self.publish(name)
+        except OSError as error:
+            draft.unlink(missing_ok=True)
+            raise WorkLeft(f"Cannot write {self.place / name}: {error}.") from error
 
 
 @contextmanager
-def open_folder(path: Path) -> Iterator[RunFolder]:
-    path = path.absolute()
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        lock = (path / ".lock").open("w")
-    except OSError as error:
-        raise InputError(f"Cannot write to {path}: {error}") from error
-    with lock:
+def open_folder(place: Place) -> Iterator[RunFolder]:
+    with ExitStack() as stack:
+        stack.enter_context(_locked(place))
+        path = Path(place.path)
+        if not place.is_local:
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "mirror")
+            path.mkdir()
+        yield RunFolder(place, path)
+
+
+@contextmanager
+def _locked(place: Place) -> Iterator[None]:
+    with ExitStack() as stack:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(
-                f"Another run is writing to {path}. Wait for it, or choose another --out."
-            ) from None
-        yield RunFolder(path)
+            stack.enter_context(lock(place))
+        except OSError as error:
+            raise InputError(f"Cannot write to {place}: {error}") from error
+        yield
 
 
 def fingerprint(*inputs: object) -> str:

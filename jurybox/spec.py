@@ -1,13 +1,18 @@
 """The YAML spec of a study: its keys, their defaults and the checks between them."""
 
+import re
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 import pydantic
 import yaml
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from jurybox.errors import InputError, suggest
+from jurybox.templates import check_template
 
 
 def _beside_spec(path: Path, info: pydantic.ValidationInfo) -> Path:
@@ -46,6 +51,18 @@ class Provider(Section):
     tpm: PositiveFloat | None = None
     concurrency: PositiveInt = 32
     timeout_s: PositiveFloat = 300
+    actors: PositiveInt | None = None
+    batch: bool = False
+
+    @pydantic.field_validator("api_base")
+    @classmethod
+    def _is_a_plain_address(cls, given: str | None) -> str | None:
+        address = urlsplit(given or "")
+        if given and (address.scheme not in ("http", "https") or not address.hostname):
+            raise ValueError("give an address that starts with http:// or https://")
+        if "@" in address.netloc or re.search(r"(key|token)=", address.query, re.IGNORECASE):
+            raise ValueError("a key must not be in the address; name its variable in api_key_env")
+        return given
 
 
 class Price(Section):
@@ -53,9 +70,7 @@ class Price(Section):
 
     input: NonNegativeFloat
     output: NonNegativeFloat
-
-    def of(self, input_tokens: int, output_tokens: int) -> float:
-        return (self.input * input_tokens + self.output * output_tokens) / 1e6
+    cached_input: NonNegativeFloat | None = None
 
 
 class Judge(Section):
@@ -66,6 +81,9 @@ class Judge(Section):
     temperature: NonNegativeFloat | None = None
     max_tokens: PositiveInt = 512
     price: Price | None = None
+    structured: bool | None = None
+    logprobs: bool = False
+    top_logprobs: Annotated[int, Field(ge=2, le=20)] = 20
 
     @pydantic.model_validator(mode="after")
     def _is_remote_or_local(self) -> Self:
@@ -73,7 +91,19 @@ class Judge(Section):
             raise ValueError("give either 'provider' and 'model', or 'local'")
         if self.local and self.temperature:
             raise ValueError("local models do not sample; remove 'temperature'")
+        if self.local and (self.logprobs or self.structured):
+            raise ValueError(
+                "local models are always read from probabilities; remove 'logprobs' and 'structured'"
+            )
         return self
+
+
+class Prompts(Section):
+    """Users' own templates for the user turn."""
+
+    score: Annotated[Text, AfterValidator(partial(check_template, "score"))] | None = None
+    cases: Annotated[Text, AfterValidator(partial(check_template, "cases"))] | None = None
+    people: Annotated[Text, AfterValidator(partial(check_template, "people"))] | None = None
 
 
 class Fill(Section):
@@ -143,6 +173,7 @@ class Spec(Section):
     criteria: dict[Text, Text] = {}
     range: tuple[float, float] = (0, 100)
     seed: NonNegativeInt = 0
+    prompts: Prompts = Prompts()
     fill: Fill | None = None
     medoids: Medoids = Medoids()
     cases: TablePath | None = None
@@ -167,6 +198,18 @@ class Spec(Section):
             if mention not in self.judges:
                 raise ValueError(f"unknown judge {mention!r}. {suggest(mention, self.judges)}")
         return self
+
+    def by_provider(self, judges: Iterable[str]) -> dict[str, dict[str, Judge]]:
+        """Local judges are left out."""
+        groups: dict[str, dict[str, Judge]] = {}
+        for name in judges:
+            if provider := self.judges[name].provider:
+                groups.setdefault(provider, {})[name] = self.judges[name]
+        return groups
+
+    def is_batched(self, judge: str) -> bool:
+        provider = self.judges[judge].provider
+        return bool(provider and self.providers[provider].batch)
 
     def require(self, command: str, *keys: str) -> None:
         if missing := [repr(key) for key in keys if not getattr(self, key)]:

@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from jurybox.errors import InputError
+from jurybox.images import Image, read_texts_and_images
 from jurybox.people import Person, Rated
 from jurybox.spec import Spec
 from jurybox.table_files import column_key
@@ -19,6 +21,7 @@ NOBODY = ""  # The person of a study without people.
 class Case(NamedTuple):
     text: str
     question: str = ""
+    image: Image | None = None
 
     def whole_text(self) -> str:
         return f"Question: {self.question}\nAnswer: {self.text}" if self.question else self.text
@@ -47,11 +50,11 @@ class Study:
         return {(rating.person, self.cases[rating.case]) for rating in self.ratings if rating.is_test}
 
     def people(self, without_cases: Iterable[str] = ()) -> dict[str, Person]:
-        """Everyone with their training ratings. Test ratings never enter a history."""
+        """Everyone with their training ratings. Test ratings and images never enter a history."""
         hidden = set(without_cases)
         histories = defaultdict(list)
         for rating in self.ratings:
-            if not rating.is_test and rating.case not in hidden:
+            if not rating.is_test and rating.case not in hidden and not self.cases[rating.case].image:
                 text = self.cases[rating.case].whole_text()
                 histories[rating.person].append(Rated(text, rating.score, rating.criterion))
         return {person: Person(profile, histories[person]) for person, profile in self.profiles.items()}
@@ -61,6 +64,8 @@ def load_study(spec: Spec, command: str) -> Study:
     spec.require(command, "criteria", "cases")
     assert spec.cases
     cases = _read_cases(spec.cases)
+    if command != "vote" and any(case.image for case in cases.values()):
+        raise InputError(f"{spec.cases} has images, which `{command}` does not take; `vote` does.")
     profiles = read_profiles(spec.people) if spec.people else {}
     ratings = _read_ratings(spec, cases, profiles) if spec.ratings else []
     return Study(cases, profiles or {rating.person: {} for rating in ratings} or {NOBODY: {}}, ratings)
@@ -81,11 +86,9 @@ def read_pairs(path: Path, study: Study) -> list[tuple[str, str]]:
 
 
 def _read_cases(path: Path) -> dict[str, Case]:
-    table = Table.read(path, ["id", "text"])
-    for row, image in enumerate(table.texts("image", optional=True)):
-        if image:
-            table.fail(row, "image", "images are not supported. Remove the column to judge the text alone.")
-    cases = map(Case, table.texts("text"), table.texts("question", optional=True))
+    table = Table.read(path, ["id"])
+    texts, images = read_texts_and_images(table, path.parent)
+    cases = map(Case, texts, table.texts("question", optional=True), images)
     return dict(zip(table.ids(), cases, strict=True))
 
 

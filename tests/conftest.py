@@ -1,8 +1,11 @@
 import os
+import secrets
+import signal
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from pyarrow.fs import S3FileSystem
 
 from cluster.private import PRIVATE_ENVIRONMENT
 
@@ -41,3 +44,43 @@ def provider():
 
     with Provider() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    server.stop()
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch):
+    """The address of a new bucket on a loopback S3 server, which the environment points to."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "test")
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    name = secrets.token_hex(6)
+    S3FileSystem(endpoint_override=s3_server, region="us-east-1", allow_bucket_creation=True).create_dir(name)
+    return f"s3://{name}"
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs jurybox in this process, for jobs too small to start Ray. Gives what it printed."""
+
+    def run(*arguments, status=0):
+        from jobs.cli import main
+
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        ended = main(list(map(str, arguments)))
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        printed = "".join(capsys.readouterr())
+        assert ended == status, printed
+        return printed
+
+    return run

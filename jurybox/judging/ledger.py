@@ -1,83 +1,149 @@
-"""Every reply ever paid for, raw, keyed by its whole request. Parsing comes after it."""
+"""Every reply ever paid for, raw, keyed by its whole request. Parsing comes after it.
 
-import hashlib
+The ledger is a folder of JSON Lines files. Each stretch of work writes files of its own and never touches
+another's. A line is a reply, or a note on money that may be spent with no reply to show for it.
+"""
+
+import io
 import json
-from pathlib import Path
-from typing import BinaryIO, Self
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
 
 from jurybox.errors import InputError
-from jurybox.judging.exchange import Reply, Request
-from jurybox.spec import Spec
+from jurybox.judging.exchange import Reply
+from jurybox.judging.prices import Tariff
+from jurybox.judging.segments import HEADER, open_segments
+from jurybox.storage import Place
 
-FORMAT = 1
-FILE_NAME = "ledger.jsonl"
-
-
-def request_key(spec: Spec, request: Request, attempt: int) -> str:
-    """Covers all that can change a reply and nothing else: renaming a judge or a limit costs nothing."""
-
-    def identity(name: str) -> list[object]:
-        judge = spec.judges[name]
-        server = spec.providers[judge.provider].api_base if judge.provider else None
-        return [judge.model, judge.local, server, judge.temperature, judge.persona]
-
-    own, names = identity(request.judge), list(spec.judges)
-    # Judges that are alike in every way are wanted as separate samples.
-    twin = sum(identity(name) == own for name in names[: names.index(request.judge)])
-    whole = [own, twin, attempt, request.system, request.user, request.max_tokens, request.readout]
-    return hashlib.sha256(json.dumps(whole).encode()).hexdigest()[:32]
+FOLDER = "ledger"
+KEY_BYTES = 16
+_BLOCK_BYTES = 4 << 20
+_READ_AHEAD_FILES = 16
+_TEXTS = ["key", "judge", "text", "finish_reason", "logprobs", "batch", "note"]
+_COUNTS = ["try", "input_tokens", "output_tokens"]
+_LINE = pyarrow.json.ParseOptions(
+    pa.schema(
+        [*((n, pa.string()) for n in _TEXTS), *((n, pa.int64()) for n in _COUNTS), ("cost_usd", pa.float64())]
+    ),
+    unexpected_field_behavior="ignore",
+)
+Note = dict[str, Any]
 
 
-class Ledger:
-    """An append-only JSON Lines file, with only its line offsets in memory."""
+@dataclass
+class Balance:
+    spent_usd: float = 0
+    unconfirmed_usd: float = 0  # The most that calls with no saved reply can have cost.
+    open_batches: dict[str, Note] = field(default_factory=dict)
+    # For each judge, the replies saved while it had no price, and their input and output tokens.
+    unpriced: dict[str, list[int]] = field(default_factory=lambda: defaultdict(lambda: [0, 0, 0]))
 
-    def __init__(self, folder: Path) -> None:
-        self.path = folder / FILE_NAME
-        self.spent_usd = 0.0
-        self.unpriced_replies = 0
-        self._offsets: dict[str, int] = {}
+    def committed_usd(self, tariffs: Mapping[str, Tariff]) -> float:
+        """What counts against a budget. Replies saved before their judge had a price take today's."""
+        repriced = sum(
+            count * tariffs[judge].cost(used_in / count, used_out / count)
+            for judge, (count, used_in, used_out) in self.unpriced.items()
+            if judge in tariffs
+        )
+        in_batches = sum(note["most_usd"] for note in self.open_batches.values())
+        return self.spent_usd + self.unconfirmed_usd + in_batches + repriced
 
-    def __enter__(self) -> Self:
-        self._file: BinaryIO = self.path.open("a+b", buffering=0)
-        self._reader = self.path.open("rb")
-        self._end, line = 0, b"\n"
-        for line in self._reader:
-            self._index(line)
-        self._torn = not line.endswith(b"\n")
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
-        self._reader.close()
+class LedgerWriter:
+    def __init__(self, folder: Place) -> None:
+        self.segments = open_segments(folder / FOLDER)
 
-    def get(self, key: str) -> Reply | None:
-        if key not in self._offsets:
-            return None
-        self._reader.seek(self._offsets[key])
-        return Reply(**json.loads(self._reader.readline())["reply"])
+    def put(self, key: bytes, attempt: int, judge: str, reply: Reply, batch: str | None = None) -> None:
+        record = {
+            "key": key.hex(),
+            "try": attempt,
+            "judge": judge,
+            **reply._asdict(),
+            "batch": batch,
+            "limits": None,
+        }
+        self._append({name: value for name, value in record.items() if value is not None})
 
-    def put(self, key: str, judge: str, reply: Reply) -> None:
-        """Handed to the system before this returns, so it outlives the process."""
-        if self._torn:
-            self._end += self._file.write(b"\n")
-        record = {"format": FORMAT, "key": key, "judge": judge, "reply": reply._asdict()}
-        line = json.dumps(record).encode() + b"\n"
-        written = self._file.write(line)
-        self._torn = written < len(line)
-        self._index(line[:written])
-        if self._torn:
-            raise OSError("the disk is full")
+    def note(self, **note: object) -> None:
+        self._append({"note": json.dumps(note)})
 
-    def _index(self, line: bytes) -> None:
-        start, self._end = self._end, self._end + len(line)
-        try:
-            record = json.loads(line)
-        except ValueError:  # Cut short by a crash or a full disk; its call is asked again.
-            return
-        if record.get("format") != FORMAT:
-            raise InputError(
-                f"{self.path} has format {record.get('format')}; this jurybox reads format {FORMAT}."
-            )
-        self._offsets[record["key"]] = start
-        self.spent_usd += record["reply"]["cost_usd"] or 0
-        self.unpriced_replies += record["reply"]["cost_usd"] is None
+    def _append(self, record: dict[str, object]) -> None:
+        self.segments.append(json.dumps(record, separators=(",", ":")).encode() + b"\n")
+
+
+def read_ledger(folder: Place, on_replies: Callable[[pa.Table], None] = lambda _: None) -> Balance:
+    """Goes through the ledger a block at a time, so memory does not grow with it."""
+    balance = Balance()
+    paid: dict[str, float] = defaultdict(float)
+    ceilings: dict[str, float] = {}
+    batches: dict[str, Note] = defaultdict(dict)
+    try:
+        for stretch, block in _blocks(folder / FOLDER):
+            lines = _parse(block)
+            for note in map(json.loads, lines["note"].drop_null().to_pylist()):
+                if "batch" in note:
+                    batches[note["batch"]] |= note
+                else:
+                    ceilings[stretch] = note["ceiling_usd"]
+            replies = lines.filter(pc.match_substring_regex(lines["key"], f"^[0-9a-f]{{{2 * KEY_BYTES}}}$"))
+            # A batch is paid for once, in its closing note, however often its replies were downloaded.
+            paid[stretch] += pc.sum(replies["cost_usd"].filter(replies["batch"].is_null())).as_py() or 0
+            _count_unpriced(replies, balance)
+            on_replies(replies)
+    except OSError as error:
+        raise InputError(f"Cannot read {folder / FOLDER}: {error}") from error
+    balance.open_batches = {name: note for name, note in batches.items() if "cost_usd" not in note}
+    balance.spent_usd = sum(paid.values()) + sum(note.get("cost_usd", 0) for note in batches.values())
+    balance.unconfirmed_usd = round(sum(max(most - paid[name], 0) for name, most in ceilings.items()), 9)
+    return balance
+
+
+def _count_unpriced(replies: pa.Table, balance: Balance) -> None:
+    unpriced = replies.select(["judge", *_COUNTS]).filter(replies["cost_usd"].is_null())
+    sums = [("try", "count"), ("input_tokens", "sum"), ("output_tokens", "sum")]
+    for row in unpriced.group_by("judge", use_threads=False).aggregate(sums).to_pylist():
+        for place, (column, measure) in enumerate(sums):
+            balance.unpriced[row["judge"]][place] += row[f"{column}_{measure}"] or 0
+
+
+def _blocks(folder: Place) -> Iterator[tuple[str, bytes]]:
+    """Whole lines only: a line cut short by a crash or a full disk is asked for again."""
+
+    def start(place: Place) -> tuple[Place, pa.NativeFile, bytes]:
+        stream = place.open()
+        return place, stream, stream.read(_BLOCK_BYTES // 8)
+
+    places = [folder / info.base_name for info in folder.listing() if info.extension == "jsonl"]
+    with ThreadPoolExecutor(_READ_AHEAD_FILES) as threads:  # Object storage has many files, each far away.
+        for first in range(0, len(places), _READ_AHEAD_FILES):
+            for place, stream, block in threads.map(start, places[first : first + _READ_AHEAD_FILES]):
+                if block.startswith(b'{"format"') and not HEADER.startswith(block[: len(HEADER)]):
+                    raise InputError(
+                        f"{place} was written by a later jurybox, in a format that this one cannot read."
+                    )
+                with stream:
+                    while more := stream.read(_BLOCK_BYTES):
+                        whole, _, block = (block + more).rpartition(b"\n")
+                        yield place.name.partition(".")[0], whole
+                yield place.name.partition(".")[0], block.rpartition(b"\n")[0]
+
+
+def _parse(lines: bytes) -> pa.Table:
+    """A damaged line, as a power cut can leave, costs only its own reply."""
+    try:
+        whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
+        table = pyarrow.json.read_json(io.BytesIO(lines), whole, _LINE)
+        table.validate(full=True)
+        return table
+    except pa.ArrowInvalid:
+        middle = max(lines.rfind(b"\n", 0, len(lines) // 2), 0) or lines.find(b"\n")
+        if middle < 0:
+            return _LINE.explicit_schema.empty_table()
+        return pa.concat_tables([_parse(lines[:middle]), _parse(lines[middle + 1 :])])

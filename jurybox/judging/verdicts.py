@@ -3,7 +3,11 @@
 import json
 import re
 import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
 
 from jurybox.judging.exchange import Reply
 
@@ -30,6 +34,28 @@ _DECLINING = re.compile(
 class Verdict(NamedTuple):
     status: str  # "ok", or the reason that there is no value.
     value: float | str | None = None
+    expected: float | None = None  # From log-probabilities: the mean score, or the chance that A wins.
+
+
+class Verdicts(NamedTuple):
+    """Many rows' verdicts, as positions among the few that differ."""
+
+    codes: np.ndarray
+    distinct: Sequence[Verdict]
+
+    def rows(self) -> list[Verdict]:
+        return [self.distinct[code] for code in self.codes.tolist()]
+
+    def column(self, field: str, kind: pa.DataType) -> pa.Array:
+        return pa.array([getattr(verdict, field) for verdict in self.distinct], kind).take(self.codes)
+
+    @classmethod
+    def joined(cls, parts: Iterable["Verdicts"]) -> "Verdicts":
+        codes, distinct = [], list[Verdict]()
+        for part in parts:
+            codes.append(part.codes + len(distinct))
+            distinct += part.distinct
+        return cls(np.concatenate(codes), distinct)
 
 
 def read_score(reply: Reply, low: float, high: float) -> Verdict:

@@ -1,14 +1,15 @@
 """The calls that compare a study's objects, and the table of their votes. An object is a person's case."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 
 from jurybox.errors import InputError
-from jurybox.judging.collecting import Docket
-from jurybox.judging.prompts import Call, cases_call, people_call
-from jurybox.judging.verdicts import Verdict
+from jurybox.judging.board import Docket
+from jurybox.judging.exchange import Request
+from jurybox.judging.prompts import people_come_first, prompts_for
+from jurybox.judging.verdicts import Verdicts
 from jurybox.scales.schedule import schedule
 from jurybox.spec import Spec, Vote
 from jurybox.study import NOBODY, Study, load_study
@@ -23,6 +24,8 @@ class VotePlan:
         self.settings = spec.vote or Vote()
         self.judges = list(dict.fromkeys(self.settings.judges or spec.judges))
         self._people = self.study.people()
+        self.images = [case.image for case in self.study.cases.values() if case.image]
+        self._prompts = prompts_for(spec, self.judges, bool(self.images))
         self.objects = _objects(self.study)
         # Answers to different questions are never compared.
         within_person = [(person, self.study.cases[case].question) for person, case in self.objects]
@@ -39,10 +42,22 @@ class VotePlan:
                 f"The schedule has {calls:,} calls, and vote.max_calls is {self.settings.max_calls:,}. "
                 "Raise it, or lower vote.opponents."
             )
-        # Asked person by person and case by case, so that neighbouring prompts share their start.
-        cases = np.unique(within_case, return_inverse=True)[1][self.pairs]
-        same_case = np.where(cases[:, 0] == cases[:, 1], cases[:, 0], -1)
-        self._asking_order = np.lexsort((self.pairs[:, 0], same_case))
+        self._asking_order = self._sharing_order()
+
+    def _sharing_order(self) -> np.ndarray:
+        """The pairs sorted by what their prompts show first, so that neighbours share their start."""
+        people, cases = (
+            np.unique(ids, return_inverse=True)[1][self.pairs] for ids in zip(*self.objects, strict=True)
+        )
+        questions = (
+            pa.array([self.study.cases[case].question for _, case in self.objects])
+            .dictionary_encode()
+            .indices.to_numpy()
+        )
+        two_people = people[:, 0] != people[:, 1]
+        first_case = np.where(two_people & (not people_come_first(self._spec)), cases[:, 0], -1)
+        keys = [two_people, first_case, people[:, 0], people[:, 1], questions[self.pairs[:, 0]], cases[:, 0]]
+        return np.lexsort(keys[::-1])
 
     def _can_be_told_apart(self, pairs: np.ndarray) -> np.ndarray:
         """A vote between two people with one profile and no history to show would be a coin toss."""
@@ -57,29 +72,27 @@ class VotePlan:
         return seen[pairs[:, 0]] != seen[pairs[:, 1]]
 
     def docket(self) -> Docket:
-        people, cases, criteria = self._people, self.study.cases, list(self._spec.criteria)
+        criteria = list(self._spec.criteria)
+        objects = [(self._people[person], self.study.cases[case]) for person, case in self.objects]
+        firsts, seconds = (memoryview(side.copy()) for side in self.pairs[self._asking_order].T)
 
-        def call(judge: str, row: int) -> Call:
-            turn, place = divmod(row, len(self.pairs))
-            (person_a, case_a), (person_b, case_b) = (
-                self.objects[i] for i in self.pairs[self._asking_order[place]]
-            )
-            if person_a == person_b:
-                return cases_call(
-                    self._spec, judge, criteria[turn], people[person_a], cases[case_a], cases[case_b]
-                )
-            return people_call(
-                self._spec, judge, criteria[turn], cases[case_a], people[person_a], people[person_b]
-            )
+        def request(judge: str, row: int) -> Request:
+            turn, place = divmod(row, len(firsts))
+            (person_a, case_a), (person_b, case_b) = objects[firsts[place]], objects[seconds[place]]
+            if person_a is person_b:
+                return self._prompts[judge].cases(criteria[turn], person_a, case_a, case_b)
+            return self._prompts[judge].people(criteria[turn], case_a, person_a, person_b)
 
-        return Docket("votes", self.judges, len(self.pairs) * len(criteria), call)
+        size = len(self.pairs) * len(criteria)
+        return Docket("votes", self.judges, size, request, lambda j, reply: self._prompts[j].read_pair(reply))
 
-    def votes_table(self, verdicts: Mapping[str, Sequence[Verdict]]) -> pa.Table:
+    def votes_table(self, verdicts: Mapping[str, Verdicts]) -> pa.Table:
         """In schedule order, whatever order the replies came in."""
         criteria = list(self._spec.criteria)
         criterion, pair, judge = np.indices((len(criteria), len(self.pairs), len(self.judges))).reshape(3, -1)
-        asked = criterion * len(self.pairs) + np.argsort(self._asking_order)[pair]
-        votes = [verdicts[self.judges[j]][row] for j, row in zip(judge.tolist(), asked.tolist(), strict=True)]
+        asked = (judge * len(criteria) + criterion) * len(self.pairs) + np.argsort(self._asking_order)[pair]
+        joined = Verdicts.joined(verdicts[name] for name in self.judges)
+        votes = joined._replace(codes=joined.codes[asked])
         people, cases = map(pa.array, zip(*self.objects, strict=True))
         items = pa.array([_item(*both) for both in self.objects])
         a, b = self.pairs[pair].T
@@ -88,9 +101,11 @@ class VotePlan:
             "b": items.take(b),
             "judge": pa.array(self.judges).take(judge),
             "criterion": pa.array(criteria).take(criterion),
-            "winner": pa.array([vote.value for vote in votes], pa.string()),
-            "status": pa.array([vote.status for vote in votes]),
+            "winner": votes.column("value", pa.string()),
+            "status": votes.column("status", pa.string()),
         }
+        if any(self._spec.judges[name].logprobs for name in self.judges):
+            columns["chance_a"] = votes.column("expected", pa.float64())
         if NOBODY not in self.study.profiles:
             for side, rows in (("a", a), ("b", b)):
                 columns |= {f"person_{side}": people.take(rows), f"case_{side}": cases.take(rows)}

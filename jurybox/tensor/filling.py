@@ -1,15 +1,18 @@
 """The calls that fill a question x answerer x evaluator tensor, and the table of their scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from jurybox.errors import InputError
-from jurybox.judging.collecting import UNFINISHED, Docket
-from jurybox.judging.prompts import Call, answer_call, score_call
-from jurybox.judging.verdicts import Verdict
+from jurybox.images import Image, read_texts_and_images
+from jurybox.judging.board import UNFINISHED, Docket
+from jurybox.judging.exchange import Request
+from jurybox.judging.prompts import prompts_for
+from jurybox.judging.verdicts import Verdict, Verdicts, read_answer
 from jurybox.people import Person
 from jurybox.spec import Spec
 from jurybox.study import Case, read_profiles
@@ -24,71 +27,87 @@ class FillPlan:
         spec.require("fill", "judges", "criteria", "fill")
         assert spec.fill
         self._spec, self._fill = spec, spec.fill
-        questions = Table.read(spec.fill.questions, ["id", "text"])
-        self._questions = dict(zip(questions.ids(), questions.texts("text"), strict=True))
+        table = Table.read(spec.fill.questions, ["id"])
+        texts, images = read_texts_and_images(table, spec.fill.questions.parent)
+        self._questions = {
+            n: Case(text, image=image) for n, text, image in zip(table.ids(), texts, images, strict=True)
+        }
+        self._answer_images: dict[tuple[str, str], Image] = {}
         self._answerers = _read_personas(spec.fill.answerers) if spec.fill.answerers else {}
         self._personas = _read_personas(spec.fill.evaluators) if spec.fill.evaluators else {"": ""}
         self.judges = list(dict.fromkeys(spec.fill.judges or spec.judges))
         self.given = self._read_answers(spec.fill.answers) if spec.fill.answers else {}
         self.wanted = list(product(self._questions, self._answerers))
+        self.images = [*filter(None, images), *self._answer_images.values()]
+        self._writers = list(filter(None, [spec.fill.answer_with]))
+        self._prompts = prompts_for(spec, [*self._writers, *self.judges], bool(self.images))
         if twice := repeated([self._evaluator(*both) for both in product(self.judges, self._personas)]):
             raise InputError(f"Two evaluators would both be named {twice[0]!r}. Rename a judge or a persona.")
 
     def answering(self) -> Docket:
-        def call(judge: str, row: int) -> Call:
+        def request(judge: str, row: int) -> Request:
             question, answerer = self.wanted[row]
-            persona, text = self._answerers[answerer], self._questions[question]
-            return answer_call(self._spec, judge, persona, text, self._fill.answer_tokens)
+            persona, cap = self._answerers[answerer], self._fill.answer_tokens
+            return self._prompts[judge].answer(persona, self._questions[question], cap)
 
-        return Docket("answers", list(filter(None, [self._fill.answer_with])), len(self.wanted), call)
+        return Docket(
+            "answers", self._writers, len(self.wanted), request, lambda _, reply: read_answer(reply)
+        )
 
     def scoring(self, answers: Answers) -> Docket:
-        cells = [cell for cell in self._cells(answers) if answers[cell[2]].status == "ok"]
+        """By persona, then criterion, then question, so that neighbouring prompts share their start."""
+        keys = [key for key in sorted(answers) if answers[key].status == "ok"]
+        questions = [self._questions[question] for question, _ in keys]
+        cases = [Case(str(answers[key].value or ""), image=self._answer_images.get(key)) for key in keys]
+        turns = list(product(self._personas.values(), self._spec.criteria))
 
-        def call(judge: str, row: int) -> Call:
-            persona, criterion, answer = cells[row]
-            case = Case(str(answers[answer].value), self._questions[answer[0]])
-            return score_call(self._spec, judge, self._personas[persona], criterion, case)
+        def request(judge: str, row: int) -> Request:
+            turn, place = divmod(row, len(cases))
+            persona, criterion = turns[turn]
+            return self._prompts[judge].score(persona, criterion, questions[place], cases[place])
 
-        return Docket("scores", self.judges, len(cells), call)
+        size = len(turns) * len(cases)
+        return Docket(
+            "scores", self.judges, size, request, lambda j, reply: self._prompts[j].read_score(reply)
+        )
 
-    def scores_table(self, answers: Answers, verdicts: Mapping[str, Sequence[Verdict]]) -> pa.Table:
-        rows = []
-        for judge in self.judges:
-            scored = iter(verdicts[judge])
-            for persona, criterion, answer in self._cells(answers):
-                if (status := answers[answer].status) == "ok":
-                    verdict = next(scored)
-                else:
-                    verdict = Verdict("not_asked" if status in UNFINISHED else "no_answer")
-                rows.append(
-                    (
-                        *answer,
-                        self._evaluator(judge, persona),
-                        judge,
-                        criterion,
-                        verdict.value,
-                        verdict.status,
-                    )
-                )
-        names = ["question", "answerer", "evaluator", "judge", "criterion", "score", "status"]
-        schema = pa.schema((name, pa.float64() if name == "score" else pa.string()) for name in names)
-        return pa.table(list(zip(*rows, strict=True)), schema=schema)
-
-    def _cells(self, answers: Answers) -> list[tuple[str, str, tuple[str, str]]]:
-        """Ordered so that neighbouring prompts share the longest start."""
-        return list(product(self._personas, self._spec.criteria, sorted(answers)))
+    def scores_table(self, answers: Answers, verdicts: Mapping[str, Verdicts]) -> pa.Table:
+        keys, criteria = sorted(answers), list(self._spec.criteria)
+        evaluators = [self._evaluator(*both) for both in product(self.judges, self._personas)]
+        evaluator, criterion, answer = np.indices(
+            (len(evaluators), len(criteria), len(keys)), np.int32
+        ).reshape(3, -1)
+        unjudged = Verdicts(np.arange(2, dtype=np.int32), [Verdict("no_answer"), Verdict("not_asked")])
+        joined = Verdicts.joined([unjudged, *(verdicts[judge] for judge in self.judges)])
+        statuses = np.array([answers[key].status for key in keys])
+        codes = np.isin(statuses, UNFINISHED).astype(np.int32)[answer]
+        codes[(statuses == "ok")[answer]] = joined.codes[2:]
+        cells = joined._replace(codes=codes)
+        questions, answerers = map(pa.array, zip(*keys, strict=True))
+        columns = {
+            "question": questions.take(answer),
+            "answerer": answerers.take(answer),
+            "evaluator": pa.array(evaluators).take(evaluator),
+            "judge": pa.array(self.judges).take(evaluator // len(self._personas)),
+            "criterion": pa.array(criteria).take(criterion),
+            "score": cells.column("value", pa.float64()),
+            "status": cells.column("status", pa.string()),
+        }
+        if any(self._spec.judges[judge].logprobs for judge in self.judges):
+            columns["expected_score"] = cells.column("expected", pa.float64())
+        return pa.table(columns)
 
     def _evaluator(self, judge: str, persona: str) -> str:
         return f"{judge}/{persona}" if persona and len(self.judges) > 1 else persona or judge
 
     def _read_answers(self, path: Path) -> Answers:
-        table = Table.read(path, ["question", "answerer", "text"])
+        table = Table.read(path, ["question", "answerer"])
         keys = list(zip(table.references("question", self._questions), table.texts("answerer"), strict=True))
         table.require_unique(keys, "answerer")
-        texts = table.texts("text", optional=True)
+        texts, images = read_texts_and_images(table, path.parent, optional=True)
+        self._answer_images = {key: image for key, image in zip(keys, images, strict=True) if image}
         return {
-            key: Verdict("ok", text) if text else Verdict("empty")
+            key: Verdict("ok", text) if text or key in self._answer_images else Verdict("empty")
             for key, text in zip(keys, texts, strict=True)
         }
 

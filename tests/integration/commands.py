@@ -34,19 +34,29 @@ def jurybox(*arguments, status=0, **variables):
 
 
 @contextmanager
-def started(*command, **variables):
+def started(*command, quiet=False, **variables):
+    output = subprocess.DEVNULL if quiet else None
     with subprocess.Popen(
-        list(map(str, command)), cwd=ROOT, env=os.environ | variables, start_new_session=True
+        list(map(str, command)),
+        cwd=ROOT,
+        env=os.environ | variables,
+        start_new_session=True,
+        stdout=output,
+        stderr=output,
     ) as process:
         try:
             yield process
         finally:
+            kill_family(process)
+
+
+def kill_family(process):
+    with suppress(psutil.NoSuchProcess):
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+        for child in family:
             with suppress(psutil.NoSuchProcess):
-                family = psutil.Process(process.pid).children(recursive=True)
-                process.kill()
-                for child in family:
-                    with suppress(psutil.NoSuchProcess):
-                        child.kill()
+                child.kill()
 
 
 def wait_until(condition, seconds=180):
@@ -81,3 +91,8 @@ def rows(path):
 
 def summary(folder):
     return json.loads((folder / "summary.json").read_text())
+
+
+def deserved(row):
+    """The score planted in an answer of `fill_study`."""
+    return 10 * int(row["answerer"][1:]) + int(row["question"][1:])

@@ -1,47 +1,40 @@
 """Commands sent with `ray job submit --working-dir .` to a real local head."""
 
-import os
-import secrets
-import subprocess
-import tempfile
-from pathlib import Path
+import signal
 
 import numpy as np
 import pytest
 import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from cluster.private import private_home
-from tests.integration.commands import BIN, ROOT, free_port, http, jurybox, rows, started, summary, wait_until
+from tests.integration.commands import (
+    JURYBOX,
+    ROOT,
+    deserved,
+    jurybox,
+    kill_family,
+    rows,
+    started,
+    summary,
+    wait_until,
+)
+from tests.integration.nodes import judges_actors, start_cluster
+from tests.provider.limits import Sliding
 from tests.studies import api_judges, fill_study, rated_study, write_study
 
 
 @pytest.fixture(scope="module")
-def submit():
-    with tempfile.TemporaryDirectory(prefix="head-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
-        variables = private_home(Path(scratch)) | {
-            "RAY_AUTH_TOKEN": secrets.token_hex(32),
-            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
-        }
-        url = f"http://127.0.0.1:{(port := free_port())}"
-        ports = [
-            f"--port={free_port()}",
-            f"--dashboard-port={port}",
-            f"--dashboard-agent-listen-port={free_port()}",
-        ]
-        ports += [f"--ray-client-server-port={free_port()}", "--min-worker-port=0", "--max-worker-port=0"]
-        with started(BIN / "ray", "start", "--head", "--block", "--num-cpus=2", *ports, **variables):
-            wait_until(lambda: http(f"{url}/api/version")[0])
+def cluster():
+    with start_cluster(LAB_KEY="lab-secret") as cluster:
+        yield cluster
 
-            def submit(*arguments):
-                command = [BIN / "ray", "job", "submit", "--address", url, "--working-dir", ".", "--"]
-                command += ["python", "-m", "jobs", *arguments]
-                done = subprocess.run(
-                    command, cwd=ROOT, env=os.environ | variables, capture_output=True, text=True, timeout=400
-                )
-                return done.returncode, done.stdout + done.stderr
 
-            yield submit
+@pytest.fixture
+def submit(cluster):
+    def submit(*arguments):
+        return cluster.jobs("submit", "--working-dir", ".", "--", "python", "-m", "jobs", *arguments)
+
+    return submit
 
 
 def test_ray_tasks_give_the_clusters_of_one_process(tmp_path, submit):
@@ -56,13 +49,49 @@ def test_ray_tasks_give_the_clusters_of_one_process(tmp_path, submit):
     assert [summary(tmp_path / name)["ray_tasks"] for name in ("here", "there")] == [0, 3]
 
 
-def test_fill_and_a_folder_that_would_vanish_with_the_job(tmp_path, submit, provider):
-    path = fill_study(tmp_path, api_judges(provider.url, "one"))
+def test_fill_and_a_folder_that_would_vanish_with_the_job(tmp_path, cluster, submit, provider):
+    path = fill_study(tmp_path, api_judges(provider.url, "one", api_key_env="LAB_KEY"))
     status, printed = submit("fill", path, "--out", "runs/fill")
     assert (status != 0, "vanish" in printed, provider.seen) == (True, True, [])
     status, printed = submit("fill", path, "--out", tmp_path)
     assert status == 0, printed
     assert [row["score"] for row in rows(tmp_path / "scores.parquet")] == [0, 10, 1, 11, 2, 12]
+    assert {seen.authorization for seen in provider.seen} == {"Bearer lab-secret"}
+    files = [file for folder in (tmp_path, cluster.scratch) for file in folder.rglob("*") if file.is_file()]
+    assert any(file.name == "raylet.out" for file in files)
+    assert "lab-secret" not in printed + cluster.jobs("list")[1] + "".join(
+        f.read_text("latin-1") for f in files
+    )
+
+
+def test_two_jobs_share_one_account(tmp_path, cluster, provider):
+    provider.limit = Sliding(1200)
+    paths = [fill_study(tmp_path / name, api_judges(provider.url, name, rpm=1200), 10, 9) for name in "ab"]
+    with (
+        started(*JURYBOX, "fill", paths[0], "--out", tmp_path / "a", **cluster.variables) as first,
+        started(*JURYBOX, "fill", paths[1], "--out", tmp_path / "b", **cluster.variables) as second,
+    ):
+        assert (first.wait(180), second.wait(180)) == (0, 0)
+    models = [seen.body["model"] for seen in provider.seen]
+    assert (len(models), len(set(models[:90]))) == (180, 2)  # They ran side by side.
+    assert provider.refused < 18  # With a quota each, about half would be.
+
+
+def test_a_lost_actor_and_a_lost_node_cost_only_their_calls_in_flight(tmp_path, cluster, provider):
+    provider.seconds = 0.3
+    path = fill_study(tmp_path, api_judges(provider.url, "one", concurrency=4, actors=2), 10, 9)
+    with (
+        cluster.worker_node() as node,
+        started(*JURYBOX, "fill", path, "--out", tmp_path, **cluster.variables) as job,
+    ):
+        wait_until(lambda: len(provider.seen) >= 10)
+        judges_actors(cluster.head)[0].send_signal(signal.SIGKILL)
+        wait_until(lambda: len(provider.seen) >= 20)
+        assert judges_actors(node)
+        kill_family(node)
+        assert job.wait(180) == 0
+    assert 90 < len(provider.seen) <= 90 + 2 * 4
+    assert [row["score"] == deserved(row) for row in rows(tmp_path / "scores.parquet")] == [True] * 90
 
 
 def test_train_and_score_on_a_hybrid_model(tmp_path, submit, tiny_qwen):

@@ -2,39 +2,57 @@
 
 import asyncio
 import math
+import resource
+import signal
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from jurybox.judging.budget import Budget
-from jurybox.judging.collecting import Collector, Docket
+from jurybox import InputError
+from jurybox.judging import ledger, sending
+from jurybox.judging.board import Docket
+from jurybox.judging.collecting import Collector, Line
 from jurybox.judging.exchange import Failure, Reply
-from jurybox.judging.ledger import Ledger
-from jurybox.judging.prompts import score_call
+from jurybox.judging.ledger import read_ledger
+from jurybox.judging.prices import Tariff
+from jurybox.judging.prompts import prompts_for
+from jurybox.judging.quota import Quota
 from jurybox.spec import Price, Spec
+from jurybox.storage import Place
 from jurybox.study import Case
 from tests.studies import api_judges
 
 SPEC = api_judges("http://127.0.0.1:1", "j", concurrency=4)
+FIFTY = list(map(str, range(50)))
+
+
+@pytest.fixture(autouse=True)
+def no_backoff(monkeypatch):
+    monkeypatch.setattr(sending, "_FIRST_BACKOFF_SECONDS", 0)
 
 
 def collect(folder, texts, respond=lambda request: Reply("5", "stop", cost_usd=0.01), spec=SPEC, budget=None):
     spec, asked = Spec.model_validate(spec), []
+    prompts = prompts_for(spec, spec.judges, False)
 
     async def ask(request):
         asked.append(request)
         await asyncio.sleep(0)
         return respond(request)
 
-    def call(judge, row):
-        return score_call(spec, judge, "", "worth", Case(texts[row], "Why?"))
+    def request(judge, row):
+        return prompts[judge].score("", "worth", Case("Why?"), Case(texts[row]))
 
-    with Ledger(folder) as ledger:
-        prices = {"j": Price(input=0, output=0.05e6 / 512)} if budget else {}  # At most $0.05 a call.
-        collector = Collector(spec, ledger, ask, Budget((budget or math.inf) - ledger.spent_usd, prices))
-        verdicts = asyncio.run(
-            collector.collect(Docket("d", list(spec.judges), len(texts), call), lambda *_: None)
-        )
-    return [v.value if v.status == "ok" else v.status for own in verdicts.values() for v in own], asked
+    docket = Docket(
+        "d", list(spec.judges), len(texts), request, lambda j, reply: prompts[j].read_score(reply)
+    )
+    collector = Collector(spec, Place.of(folder), docket)
+    lines = dict.fromkeys(spec.judges, Line(ask, Quota(spec.providers["lab"])))
+    tariffs = {"j": Tariff.of(Price(input=0, output=0.05e6 / 512))} if budget else {}  # At most $0.05 a call.
+    asyncio.run(collector.collect(lines, tariffs, budget or math.inf))
+    verdicts = [verdict for board in collector.boards.values() for verdict in board.verdicts().rows()]
+    return [v.value if v.status == "ok" else v.status for v in verdicts], asked
 
 
 def judge(name="j", **changes):
@@ -54,6 +72,10 @@ def test_only_new_text_is_paid_for(tmp_path):
         (api_judges("http://127.0.0.1:1", "j", rpm=5), 0),
         (api_judges("http://127.0.0.1:2", "j"), 1),
         (judge(temperature=0), 1),
+        (judge(structured=True), 1),
+        (judge(logprobs=True), 1),
+        (judge(max_tokens=9), 1),
+        (SPEC | {"prompts": {"score": "Rate {answer}"}}, 1),
         (judge(model="openai/other"), 1),
         (judge(persona="A nurse"), 1),
         (SPEC | {"criteria": {"worth": "How bad is it?"}}, 1),
@@ -85,7 +107,7 @@ def test_failures_stay_retryable(tmp_path):
     assert collect(tmp_path, ["a"])[0] == [5]
 
 
-@pytest.mark.parametrize(("kind", "most"), [("fatal", 4), ("passing", 24), ("rejected", 24)])
+@pytest.mark.parametrize(("kind", "most"), [("fatal", 4), ("passing", 28 * 6), ("rejected", 24)])
 def test_a_broken_judge_stops_and_the_others_go_on(tmp_path, kind, most):
     def respond(request):
         return Failure(kind) if request.judge == "bad" else Reply("5", "stop")
@@ -97,20 +119,80 @@ def test_a_broken_judge_stops_and_the_others_go_on(tmp_path, kind, most):
     assert len(asked) <= 100 + most
 
 
-def test_a_torn_line_costs_only_its_own_reply(tmp_path):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[:-9],
+        lambda text: text[:-9] + bytes(5000),
+        lambda text: text[:40] + bytes(9) + text[49:],
+        lambda text: text.replace(b'"5"', b'"\xff"', 1),
+    ],
+)
+def test_a_damaged_line_costs_only_its_own_reply(tmp_path, damage):
     collect(tmp_path, ["a", "b"])
-    ledger = tmp_path / "ledger.jsonl"
-    ledger.write_bytes(ledger.read_bytes()[:-9])
+    (file,) = (tmp_path / "ledger").iterdir()
+    file.write_bytes(damage(file.read_bytes()))
     assert len(collect(tmp_path, ["a", "b", "c"])[1]) == 2
     assert collect(tmp_path, ["a", "b", "c"]) == ([5, 5, 5], [])
 
 
-def test_a_full_disk_stops_spending(tmp_path, monkeypatch):
-    def full(*_):
-        raise OSError("No space left on device")
+def test_a_later_format_is_refused_and_not_paid_for_again(tmp_path):
+    (tmp_path / "ledger").mkdir()
+    (tmp_path / "ledger" / "a.jsonl").write_text('{"format":2}\n')
+    with pytest.raises(InputError, match="later jurybox"):
+        collect(tmp_path, ["a"])
 
-    monkeypatch.setattr(Ledger, "put", full)
-    assert len(collect(tmp_path, list(map(str, range(50))))[1]) <= 4
+
+@given(st.lists(st.lists(st.integers(0, 40), max_size=20), max_size=4), st.integers(16, 400))
+def test_each_text_is_paid_for_once_and_gets_its_own_score(tmp_path_factory, runs, block_bytes):
+    def respond(request):
+        return Reply(request.user.split('"""')[-2], "stop", cost_usd=1)
+
+    folder, paid = tmp_path_factory.mktemp("runs"), 0
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ledger, "_BLOCK_BYTES", 8 * block_bytes)
+        for numbers in runs:
+            verdicts, asked = collect(folder, list(map(str, numbers)), respond)
+            assert verdicts == numbers
+            paid += len(asked)
+        assert (
+            paid == len({n for numbers in runs for n in numbers}) == read_ledger(Place.of(folder)).spent_usd
+        )
+
+
+def test_a_full_disk_stops_spending(tmp_path):
+    before, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, before[1]))
+    try:
+        first = len(collect(tmp_path, FIFTY)[1])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+        signal.signal(signal.SIGXFSZ, handler)
+    verdicts, asked = collect(tmp_path, FIFTY)
+    assert (first < 12, verdicts) == (True, [5] * 50)
+    assert first + len(asked) <= 50 + 4
+
+
+def test_calls_that_may_be_paid_count_against_the_budget(tmp_path):
+    paid = [
+        len(collect(tmp_path, FIFTY, lambda _: Failure("passing", maybe_paid=True), budget=0.225)[1])
+        for _ in "12"
+    ]
+    assert (paid, read_ledger(Place.of(tmp_path)).unconfirmed_usd) == ([4, 0], pytest.approx(0.2))
+
+
+def test_calls_in_flight_at_a_crash_count_against_the_budget(tmp_path):
+    def crash(_):
+        raise RuntimeError
+
+    with pytest.raises(RuntimeError):
+        collect(tmp_path, FIFTY, crash, budget=0.225)
+    assert len(collect(tmp_path, FIFTY, lambda _: Reply("5", "stop", cost_usd=0.05), budget=0.225)[1]) < 4
+
+
+def test_replies_saved_without_a_price_count_once_there_is_one(tmp_path):
+    collect(tmp_path, ["a", "b", "c"], lambda _: Reply("5", "stop", 9, 512))
+    assert len(collect(tmp_path, FIFTY, lambda _: Reply("5", "stop", cost_usd=0.05), budget=0.225)[1]) == 1
 
 
 @pytest.mark.parametrize(("cost", "calls"), [(0.05, 4), (0.01, 18)])

@@ -5,7 +5,7 @@ import torch
 
 from jurybox import Person
 from jurybox.judging.local import LocalModel
-from jurybox.judging.prompts import answer_call, cases_call, score_call
+from jurybox.judging.prompts import Prompts
 from jurybox.language.loading import load_model, load_tokenizer
 from jurybox.spec import Spec
 from jurybox.study import Case
@@ -14,36 +14,38 @@ from jurybox.study import Case
 @pytest.fixture(scope="module")
 def local(tiny_llama):
     spec = Spec(judges={"j": {"local": tiny_llama}}, criteria={"c": "How good is it?"}, range=(10, 100))
-    return spec, LocalModel(tiny_llama)
+    return Prompts(spec, "j"), LocalModel(tiny_llama)
 
 
 def test_a_score_is_the_expected_digit_on_the_range(local, tiny_llama):
-    spec, model = local
-    request, read = score_call(spec, "j", "", "c", Case("good food", "How is it?"))
+    prompts, model = local
+    request = prompts.score("", "c", Case("How is it?"), Case("good food"))
     tokenizer = load_tokenizer(tiny_llama)
     text = f"<|im_start|>system\n{request.system}<|im_end|>\n<|im_start|>user\n{request.user}<|im_end|>\n"
     logits = load_model(tiny_llama)(
         **tokenizer(text + "<|im_start|>assistant\nScore: ", return_tensors="pt")
     ).logits
     digit = logits[0, -1, tokenizer.convert_tokens_to_ids(list("0123456789"))].softmax(0) @ torch.arange(10.0)
-    assert read(model.reply([request])[0]).value == pytest.approx(10 + 10 * digit.item(), abs=0.01)
+    assert prompts.read_score(model.reply([request])[0]).value == pytest.approx(
+        10 + 10 * digit.item(), abs=0.01
+    )
 
 
 def test_a_pair_has_no_position_bias(local):
-    spec, model = local
+    prompts, model = local
     good, bad = Case("good food"), Case("bad wine")
-    calls = [cases_call(spec, "j", "c", Person(), *pair) for pair in [(good, bad), (bad, good), (bad, bad)]]
-    texts = [reply.text for reply in model.reply([call.request for call in calls])]
+    calls = [prompts.cases("c", Person(), *pair) for pair in [(good, bad), (bad, good), (bad, bad)]]
+    texts = [reply.text for reply in model.reply(calls)]
     assert texts in (["A", "B", "tie"], ["B", "A", "tie"])
 
 
 def test_a_mixed_batch_gives_what_each_call_gives_alone(local):
-    spec, model = local
+    prompts, model = local
     requests = [
-        answer_call(spec, "j", "kind", "How is the food and the wine?", 6).request,
-        cases_call(spec, "j", "c", Person(), Case("good"), Case("bad")).request,
-        answer_call(spec, "j", "", "How?", 6).request,
-        score_call(spec, "j", "", "c", Case("x" * 2000, "?")).request,
+        prompts.answer("kind", Case("How is the food and the wine?"), 6),
+        prompts.cases("c", Person(), Case("good"), Case("bad")),
+        prompts.answer("", Case("How?"), 6),
+        prompts.score("", "c", Case("?"), Case("x" * 2000)),
     ]
 
     async def together():

@@ -9,6 +9,7 @@ import pytest
 
 from jobs.cli import main
 from jurybox.folder import open_folder
+from jurybox.storage import Place
 from tests.studies import write_study
 
 
@@ -78,7 +79,7 @@ def test_bad_input_exits_2_with_the_cause(tmp_path, capsys):
     write_study(tmp_path, {}, votes=[("a", "b", "winner"), ("x", "y", "a"), ("x", "y", "both")])
     assert main(["scale", str(tmp_path / "votes.csv"), "--out", str(tmp_path)]) == 2
     assert "row 3, column 'winner': 'both'" in capsys.readouterr().err
-    with open_folder(tmp_path):
+    with open_folder(Place.of(tmp_path)):
         assert main(["scale", str(tmp_path / "votes.csv"), "--out", str(tmp_path)]) == 2
     assert "Another run" in capsys.readouterr().err
 

@@ -1,5 +1,8 @@
+import numpy as np
+
 from jurybox import load_spec
 from jurybox.judging.exchange import Reply
+from jurybox.judging.verdicts import Verdicts
 from jurybox.scales.voting import VotePlan
 from tests.provider import planted
 from tests.studies import api_judges, write_study
@@ -9,7 +12,7 @@ SPEC = api_judges("http://127.0.0.1:1", "j", "k") | {"cases": "cases.csv", "vote
 
 def prompts(plan):
     docket = plan.docket()
-    return [docket.call("j", row).request.user for row in range(docket.size)]
+    return [docket.request("j", row).user for row in range(docket.size)]
 
 
 def test_each_vote_lands_on_its_own_pair(tmp_path):
@@ -23,11 +26,12 @@ def test_each_vote_lands_on_its_own_pair(tmp_path):
     docket = plan.docket()
 
     def verdict(judge, row):
-        request, read = docket.call(judge, row)
+        request = docket.request(judge, row)
         _, body, _ = planted({"messages": [{"content": request.system}, {"content": request.user}]})
-        return read(Reply(body["choices"][0]["message"]["content"], "stop"))
+        return docket.read(judge, Reply(body["choices"][0]["message"]["content"], "stop"))
 
-    votes = plan.votes_table({j: [verdict(j, row) for row in range(docket.size)] for j in "jk"}).to_pylist()
+    rows = np.arange(docket.size)
+    votes = plan.votes_table({j: Verdicts(rows, [verdict(j, row) for row in rows]) for j in "jk"}).to_pylist()
     assert len(votes) == (21 * 4 // 2 + 21 * 2 // 2) * 2 * 2
     for vote in votes:
         assert vote["a"] == f"{vote['person_a']}|{vote['case_a']}"

@@ -1,0 +1,170 @@
+"""Where one judge's calls stand. Prompts and replies are not kept, so a call takes a few dozen bytes."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from jurybox.judging.exchange import Failure, Reply, Request
+from jurybox.judging.ledger import KEY_BYTES
+from jurybox.judging.verdicts import Verdict, Verdicts
+from jurybox.spec import Spec
+
+PAID_TRIES = 3
+UNFINISHED = ("failed", "not_asked")  # The statuses that leave a job incomplete.
+_ASKED_AGAIN = ("invalid", "truncated")
+_CAP_GROWTH = 4
+_STATUS_OF = {"passing": "failed", "throttled": "failed", "fatal": "failed"}
+
+
+class Docket(NamedTuple):
+    """The same `size` calls for each judge, made on demand so that prompts never pile up in memory."""
+
+    name: str
+    judges: Sequence[str]
+    size: int
+    request: Callable[[str, int], Request]
+    read: Callable[[str, Reply], Verdict]
+
+
+def identity_of(spec: Spec, name: str) -> str:
+    """Covers only settings that can change a reply: renaming a judge or changing a limit costs nothing."""
+
+    def settings(name: str) -> list[object]:
+        judge = spec.judges[name]
+        server = spec.providers[judge.provider].api_base if judge.provider else None
+        sampling = [judge.temperature, judge.structured, judge.logprobs and judge.top_logprobs]
+        return [judge.model, judge.local, server and server.rstrip("/"), judge.persona, sampling]
+
+    own, names = settings(name), list(spec.judges)
+    # Judges that are alike in every way are wanted as separate samples.
+    twin = sum(settings(other) == own for other in names[: names.index(name)])
+    return hashlib.sha256(json.dumps([own, twin]).encode()).hexdigest()[:32]
+
+
+def request_key(identity: str, request: Request) -> bytes:
+    """Of a call's first try. A later try is known by this and its number, which fix its token cap."""
+    rare = ""
+    if request.images or request.readout or request.templated:
+        images = [(label, image.digest) for label, image in request.images]
+        rare = json.dumps([images, request.readout, request.templated])
+    system, user = request.system, request.user
+    whole = (
+        f"{identity} {request.max_tokens} {request.verdict} {len(system)} {len(user)} {system}{user}{rare}"
+    )
+    return hashlib.sha256(whole.encode()).digest()[:KEY_BYTES]
+
+
+class Board:
+    """Rows with the same request are one call, and share a slot."""
+
+    def __init__(self, spec: Spec, docket: Docket, judge: str) -> None:
+        self.docket, self.judge, self.identity = docket, judge, identity_of(spec, judge)
+        digests = bytearray()
+        for row in range(docket.size):
+            digests += request_key(self.identity, docket.request(judge, row))
+        high, low = _halves(digests)
+        order = np.lexsort((low, high)).astype(np.int32)
+        high, low = high[order], low[order]
+        is_first = np.ones(docket.size, bool)
+        is_first[1:] = (high[1:] != high[:-1]) | (low[1:] != low[:-1])
+        self._high, self._low, self._first_rows = high[is_first], low[is_first], order[is_first]
+        self._slots = np.empty(docket.size, np.int32)
+        self._slots[order] = np.cumsum(is_first, dtype=np.int32) - 1
+        self.rows_in = np.bincount(self._slots).astype(np.int32)
+        self._tries = np.zeros((PAID_TRIES, len(self._high)), np.int32)  # Positions in `_verdicts`.
+        self._verdicts = [Verdict("not_asked")]
+        self._codes = {self._verdicts[0]: 0}
+        self._read = lru_cache(4096)(self._code_of_reply)  # Most replies are one of a few short texts.
+
+    def absorb(self, replies: pa.Table) -> None:
+        """Take from a block of the ledger the replies that answer these calls."""
+        slots = self.slots_of(bytes.fromhex("".join(replies["key"].to_pylist())))
+        attempts = replies["try"].to_numpy()
+        own = (slots >= 0) & (attempts < PAID_TRIES)
+        columns = (replies[name].filter(own).to_pylist() for name in ("text", "finish_reason", "logprobs"))
+        self._tries[attempts[own].astype(int), slots[own]] = list(map(self._read, *columns))
+
+    def slots_of(self, keys: bytes) -> np.ndarray:
+        """-1 for a key that no call here has."""
+        high, low = _halves(keys)
+        if not len(self._high):
+            return np.full(len(high), -1)
+        slots = np.searchsorted(self._high, high).clip(max=len(self._high) - 1)
+        return np.where((self._high[slots] == high) & (self._low[slots] == low), slots, -1)
+
+    def key(self, slot: int) -> bytes:
+        return self._high[slot].tobytes() + self._low[slot].tobytes()
+
+    def saved_replies(self) -> int:
+        return int(np.count_nonzero(self._tries))
+
+    def pending(self) -> np.ndarray:
+        """The slots that need a call, in the docket's order, in which prompts share their start."""
+        slots = np.flatnonzero(self._final() == 0).astype(np.int32)
+        return slots[np.argsort(self._first_rows[slots])]
+
+    def next_try(self, slot: int) -> tuple[int, Request] | Verdict:
+        """The next try's number and request, or the verdict if the call is settled."""
+        growth = 1
+        for attempt, code in enumerate(self._tries[:, slot].tolist()):
+            if not code:
+                request = self.docket.request(self.judge, int(self._first_rows[slot]))
+                return attempt, request._replace(
+                    max_tokens=request.max_tokens * growth
+                ) if growth > 1 else request
+            verdict = self._verdicts[code]
+            if verdict.status not in _ASKED_AGAIN:
+                break
+            growth *= _CAP_GROWTH if verdict.status == "truncated" else 1
+        return verdict
+
+    def put(self, slot: int, attempt: int, result: Reply | Failure) -> None:
+        if isinstance(result, Reply):
+            self._tries[attempt, slot] = self._read(result.text, result.finish_reason, result.logprobs)
+            return
+        if result.kind == "not_sent":
+            return
+        status = _STATUS_OF.get(result.kind, result.kind)
+        if (
+            attempt and status not in UNFINISHED
+        ):  # A provider that refuses the larger cap leaves it truncated.
+            self._tries[attempt:, slot] = self._tries[attempt - 1, slot]
+        else:
+            self._tries[attempt, slot] = self._code(Verdict(status))
+
+    def verdicts(self) -> Verdicts:
+        return Verdicts(self._final()[self._slots], self._verdicts)
+
+    def statuses(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for verdict, rows in zip(
+            self._verdicts, np.bincount(self._final(), self.rows_in).tolist(), strict=False
+        ):
+            counts[verdict.status] += int(rows)
+        return +counts
+
+    def _final(self) -> np.ndarray:
+        is_asked_again = np.array([verdict.status in _ASKED_AGAIN for verdict in self._verdicts])
+        final = self._tries[0]
+        for later in self._tries[1:]:
+            final = np.where(is_asked_again[final], later, final)
+        return final
+
+    def _code_of_reply(self, text: str | None, finish_reason: str, logprobs: str | None) -> int:
+        return self._code(self.docket.read(self.judge, Reply(text, finish_reason, logprobs=logprobs)))
+
+    def _code(self, verdict: Verdict) -> int:
+        if verdict not in self._codes:
+            self._codes[verdict] = len(self._verdicts)
+            self._verdicts.append(verdict)
+        return self._codes[verdict]
+
+
+def _halves(keys: bytes | bytearray) -> np.ndarray:
+    return np.frombuffer(keys, np.uint64).reshape(-1, 2).T

@@ -1,0 +1,61 @@
+"""What a provider's errors and headers mean, whichever way the call was sent."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
+from typing import Literal
+
+from jurybox.judging.exchange import Failure, Limits, Reply
+
+_OF_THE_JUDGE = re.compile(
+    r"insufficient_quota|credit balance is too low|billing_hard_limit|API usage limits"  # Spent credit.
+    r"|API_KEY_INVALID|invalid_api_key|model_not_found|Invalid model|\"quotaId\": ?\"\w*PerDay"
+)
+_TOO_LONG = re.compile(
+    r"context_length_exceeded|exceeds? (the available )?context|maximum context length|prompt is too long"
+    r"|input token count.{0,40} exceeds|Request too large"
+)
+_POLICY = re.compile(r"invalid_prompt|content_filter|content_policy|was flagged|for safety reasons")
+_DELAY_IN_TEXT = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
+_NUMBER = re.compile(r"\d+(\.\d+)?")
+_GATEWAY_TIMEOUTS = (504, 524)
+
+
+def read_error(status: int, text: str, headers: Mapping[str, str]) -> Reply | Failure:
+    if status in (400, 403) and _POLICY.search(text):
+        return Reply(None, "content_filter", cost_usd=0)
+    kind: Literal["fatal", "too_long", "throttled", "passing", "rejected"]
+    if status in (401, 402, 403, 404) or _OF_THE_JUDGE.search(text):
+        kind = "fatal"
+    elif status == 413 or _TOO_LONG.search(text):
+        kind = "too_long"
+    elif status == 429:
+        kind = "throttled"
+    else:
+        kind = "passing" if status in (408, 409) or status >= 500 else "rejected"
+    cause = f"HTTP {status}: {' '.join(text.split())}"
+    return Failure(
+        kind, cause, _retry_after(text, headers), status in _GATEWAY_TIMEOUTS, read_limits(headers)
+    )
+
+
+def read_limits(headers: Mapping[str, str]) -> Limits | None:
+    requests, tokens = (
+        headers.get(f"x-ratelimit-limit-{unit}") or headers.get(f"anthropic-ratelimit-{unit}-limit")
+        for unit in ("requests", "tokens")
+    )
+    return Limits(_number(requests) or math.inf, _number(tokens) or math.inf) if requests or tokens else None
+
+
+def _retry_after(text: str, headers: Mapping[str, str]) -> float:
+    stated = headers.get("retry-after", "")
+    if date := parsedate_tz(stated):
+        return max(mktime_tz(date) - time.time(), 0)
+    in_text = _DELAY_IN_TEXT.search(text)
+    return _number(headers.get("retry-after-ms")) / 1000 or _number(stated) or _number(in_text and in_text[1])
+
+
+def _number(text: object) -> float:
+    return float(str(text)) if _NUMBER.fullmatch(str(text)) else 0

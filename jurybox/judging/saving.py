@@ -1,0 +1,51 @@
+"""Keeping the ledger written while calls go out. If it cannot be, the spending stops."""
+
+import asyncio
+from collections.abc import Callable
+
+from jurybox.judging.exchange import Reply
+from jurybox.judging.ledger import FOLDER, LedgerWriter
+from jurybox.storage import Place
+
+_SYNC_SECONDS = 0.5
+
+
+class Saver:
+    def __init__(self, folder: Place, stop: Callable[[str], None]) -> None:
+        self._folder, self._stop = folder, stop
+        self._writer = LedgerWriter(folder)
+        self.failure = ""  # Why the last sync failed.
+
+    def put(self, key: bytes, attempt: int, judge: str, reply: Reply, batch: str | None = None) -> None:
+        try:
+            self._writer.put(key, attempt, judge, reply, batch)
+        except OSError as error:
+            self._fail(error)
+
+    async def note(self, **note: object) -> bool:
+        """True once it is stored, and everything before it."""
+        try:
+            self._writer.note(**note)
+        except OSError as error:
+            self._fail(error)
+        return await self.sync()
+
+    async def sync(self) -> bool:
+        try:
+            await asyncio.to_thread(self._writer.segments.sync)
+            self.failure = ""
+        except OSError as error:
+            self._fail(error)
+        return not self.failure
+
+    async def keep_syncing(self) -> None:
+        while True:
+            await asyncio.gather(self.sync(), asyncio.sleep(_SYNC_SECONDS))
+
+    async def close(self) -> None:
+        await self.sync()
+        self._writer.segments.close()
+
+    def _fail(self, error: OSError) -> None:
+        self.failure = f"cannot save replies to {self._folder / FOLDER}: {error}"
+        self._stop(self.failure)

@@ -1,0 +1,75 @@
+"""One judge's work on one docket in this run, and whether it may go on."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+
+from jurybox.judging.board import UNFINISHED
+from jurybox.judging.exchange import Failure, Reply
+
+_FAILURES_IN_A_ROW = 20
+
+
+class Tally:
+    def __init__(self, statuses: Counter[str], replies_reused: int) -> None:
+        self.statuses, self.replies_reused = statuses, replies_reused
+        self.replies_paid = self.input_tokens = self.cached_tokens = self.output_tokens = 0
+        self.cost_usd: float | None = 0
+        self.errors: Counter[str] = Counter()  # Sends that failed, whether or not a later one worked.
+        self.maybe_paid = 0
+        self.last_failure = self.stopped = self.activity = ""
+        self.on_stop: list[Callable[[], None]] = []
+        self._failures_in_a_row = 0
+        self._stopping = asyncio.Event()
+
+    def count(self, result: Reply | Failure) -> None:
+        if isinstance(result, Reply):
+            self.replies_paid += 1
+            self.input_tokens += result.input_tokens
+            self.cached_tokens += result.cached_tokens
+            self.output_tokens += result.output_tokens
+            self.cost_usd = (
+                None if self.cost_usd is None or result.cost_usd is None else self.cost_usd + result.cost_usd
+            )
+            self._failures_in_a_row = 0
+        elif result.kind != "not_sent":
+            self.errors[result.kind] += 1
+            self.maybe_paid += result.maybe_paid
+            self.last_failure = result.cause or self.last_failure
+            if result.kind == "fatal":
+                self.stop(result.cause or "it failed, and gave no cause")
+
+    def give_up(self, failure: Failure) -> None:
+        """Count a call that will not be sent again in this run."""
+        self._failures_in_a_row += failure.kind in ("passing", "throttled") or (
+            failure.kind == "rejected" and not self.has_replied()
+        )
+        if self._failures_in_a_row >= _FAILURES_IN_A_ROW:
+            self.stop(f"{_FAILURES_IN_A_ROW} calls in a row failed: {self.last_failure}")
+
+    def stop(self, cause: str) -> None:
+        """Nothing more is sent; replies on their way are still saved."""
+        self.stopped = self.stopped or cause
+        self._stopping.set()
+        for wake in self.on_stop:
+            wake()
+
+    def is_going(self) -> bool:
+        return not self.stopped
+
+    async def sleep(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._stopping.wait(), seconds)
+
+    def has_replied(self) -> bool:
+        return bool(self.replies_paid or self.replies_reused)
+
+    def calls_left(self) -> int:
+        """A rejection is the call's own fault only if the judge has taken others; else its settings are."""
+        unfinished = UNFINISHED if self.has_replied() else (*UNFINISHED, "rejected")
+        return sum(self.statuses[status] for status in unfinished)
+
+    def summary(self) -> dict[str, object]:
+        live = ("on_stop", "activity")
+        return {name: value for name, value in vars(self).items() if name[0] != "_" and name not in live}

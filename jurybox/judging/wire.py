@@ -1,0 +1,131 @@
+"""One judge's requests and replies in the OpenAI format, which litellm turns into every other."""
+
+import json
+from functools import cached_property, lru_cache
+from typing import Any
+
+from jurybox.errors import InputError
+from jurybox.judging.catalogue import is_structured, listing_of, litellm, route_of, tariff_of
+from jurybox.judging.exchange import Failure, Limits, Reply, Request
+from jurybox.spec import Judge, Provider
+
+_FIELDS: dict[str, dict[str, object]] = {
+    "score": {"score": {"type": "number"}},
+    "pair": {"winner": {"type": "string", "enum": ["A", "B", "tie"]}},
+}
+_CACHEABLE_CHARACTERS = 3000  # Near the shortest prefix that Anthropic's cache takes.
+_FINISHED = {"stop", "eos", "eos_token", "end_turn", "stop_sequence", "tool_calls"}
+_CUT_OFF = {"length", "max_tokens", "model_length"}
+
+
+class Wire:
+    def __init__(self, name: str, judge: Judge, provider: Provider) -> None:
+        self.judge, self._listed, self.tariff = judge, listing_of(judge), tariff_of(judge)
+        self.model, self.route = route_of(name, judge, provider)
+        self.is_chat = self._listed.get("mode", "chat") == "chat" and not self.model.startswith("responses/")
+        # Other providers cache shared prefixes unasked.
+        self._marks_cache = "claude" in self.model and self.route in ("anthropic", "bedrock", "vertex_ai")
+        self._own_parameters = lru_cache(self._in_own_names)
+        try:
+            self._own_parameters(judge.max_tokens, "score", False)
+        except litellm.UnsupportedParamsError as error:
+            raise InputError(f"judges.{name}: {error.message.partition('To drop')[0].strip()}") from None
+
+    def messages(self, request: Request) -> list[dict[str, Any]]:
+        parts: list[dict[str, Any]] = [{"type": "text", "text": request.user}]
+        if (
+            self._marks_cache
+            and request.shared
+            and len(request.system) + request.shared > _CACHEABLE_CHARACTERS
+        ):
+            start, rest = request.user[: request.shared], request.user[request.shared :]
+            mark = {"cache_control": {"type": "ephemeral"}}
+            parts = [{"type": "text", "text": start, **mark}, {"type": "text", "text": rest}]
+        for (label, _), url in zip(request.images, request.image_urls, strict=True):
+            parts += [{"type": "text", "text": label}, {"type": "image_url", "image_url": {"url": url}}]
+        content = parts if len(parts) > 1 else request.user
+        return [{"role": "system", "content": request.system}, {"role": "user", "content": content}]
+
+    def parameters(self, max_tokens: int, verdict: str | None, templated: bool) -> dict[str, Any]:
+        parameters: dict[str, Any] = {"max_tokens": max_tokens}
+        if self.judge.temperature is not None:
+            parameters["temperature"] = self.judge.temperature
+        if verdict and self.judge.logprobs:
+            parameters |= {"logprobs": True, "top_logprobs": self.judge.top_logprobs}
+        if verdict and is_structured(self.judge, self._listed, templated):
+            fields = _FIELDS[verdict]
+            schema = {
+                "type": "object",
+                "properties": fields,
+                "required": [*fields],
+                "additionalProperties": False,
+            }
+            named = {"name": "verdict", "strict": True, "schema": schema}
+            parameters["response_format"] = {"type": "json_schema", "json_schema": named}
+        return parameters
+
+    def body(self, request: Request) -> dict[str, Any]:
+        """What litellm would post to a server of the OpenAI format."""
+        parameters = self._own_parameters(request.max_tokens, request.verdict, request.templated)
+        messages = self.messages(request)
+        messages[0]["role"] = self._system_role
+        return {"model": self.model, "messages": messages, **parameters}
+
+    @cached_property
+    def _system_role(self) -> str:
+        """Some reasoning models take no system turn."""
+        config = litellm.ProviderConfigManager.get_provider_chat_config(
+            self.model, litellm.LlmProviders(self.route)
+        )
+        sample = config.transform_request(self.model, [{"role": "system", "content": "."}], {}, {}, {})
+        return sample["messages"][0]["role"]
+
+    def read(self, completion: Any, request: Request | None, limits: Limits | None = None) -> Reply | Failure:
+        try:
+            return self._reply(completion, request, limits)
+        except (LookupError, TypeError, AttributeError, ValueError):
+            return Failure("passing", f"the reply is not a completion: {completion}", maybe_paid=True)
+
+    def _reply(self, completion: Any, request: Request | None, limits: Limits | None) -> Reply | Failure:
+        choice, usage = completion["choices"][0], completion.get("usage") or {}
+        message, reason = choice["message"], choice.get("finish_reason") or "stop"
+        if message.get("refusal") or (message.get("provider_specific_fields") or {}).get("refusal"):
+            reason = "content_filter"
+        elif "error" in (reason, (choice.get("provider_specific_fields") or {}).get("native_finish_reason")):
+            return Failure("passing", "the provider broke off its reply", maybe_paid=True)
+        reason = "stop" if reason in _FINISHED else "length" if reason in _CUT_OFF else reason
+        details = usage.get("prompt_tokens_details") or {}
+        cached, written = (
+            int(details.get("cached_tokens") or 0),
+            int(details.get("cache_creation_tokens") or 0),
+        )
+        used_in, used_out = int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
+        if request and not used_in:  # With no usage reported, count the most that the call can have used.
+            used_in, used_out = request.most_input_tokens(False), request.max_tokens
+        cost = self.tariff.cost(used_in, used_out, cached, written) if self.tariff else None
+        return Reply(
+            _text(message.get("content")), reason, used_in, used_out, cost, cached, _logprobs(choice), limits
+        )
+
+    def _in_own_names(self, max_tokens: int, verdict: str | None, templated: bool) -> dict[str, Any]:
+        mapped = litellm.get_optional_params(
+            model=self.model,
+            custom_llm_provider=self.route,
+            **self.parameters(max_tokens, verdict, templated),
+        )
+        return {name: value for name, value in mapped.items() if name not in ("stream", "extra_body")}
+
+
+def _text(content: Any) -> str | None:
+    if isinstance(content, list):
+        content = "".join(part["text"] for part in content if part.get("type") == "text")
+    return content and content.encode(errors="replace").decode()  # Half an emoji cannot be stored.
+
+
+def _logprobs(choice: Any) -> str | None:
+    tokens = (choice.get("logprobs") or {}).get("content") or ()
+    pairs = [
+        (token["token"], [(other["token"], other["logprob"]) for other in token.get("top_logprobs") or ()])
+        for token in tokens
+    ]
+    return json.dumps(pairs) if pairs else None

@@ -1,0 +1,75 @@
+"""A real Ray cluster of processes on this machine."""
+
+import os
+import secrets
+import subprocess
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from cluster.private import PRIVATE_ENVIRONMENT, private_home
+from tests.integration.commands import BIN, ROOT, free_port, http, started, wait_until
+
+
+class Cluster(NamedTuple):
+    head: subprocess.Popen
+    url: str
+    scratch: Path
+    variables: dict  # With these, a command joins it.
+
+    def jobs(self, command, *arguments):
+        done = subprocess.run(
+            [BIN / "ray", "job", command, "--address", self.url, *arguments],
+            cwd=ROOT,
+            env=os.environ | self.variables | {"RAY_ADDRESS": self.url},
+            capture_output=True,
+            text=True,
+            timeout=400,
+        )
+        return done.returncode, done.stdout + done.stderr
+
+    @contextmanager
+    def worker_node(self):
+        def nodes_added():
+            return (
+                (self.scratch / "ray/session_latest/logs/gcs_server.out")
+                .read_text()
+                .count("Finished registering node")
+            )
+
+        before = nodes_added()
+        with _node(f"--address={self.variables['RAY_ADDRESS']}", **self.variables) as node:
+            wait_until(lambda: nodes_added() > before)
+            yield node
+
+
+@contextmanager
+def start_cluster(**more):
+    with tempfile.TemporaryDirectory(prefix="head-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
+        variables = PRIVATE_ENVIRONMENT | private_home(Path(scratch)) | more
+        variables |= {
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+        }
+        port, dashboard = free_port(), free_port()
+        ports = [f"--port={port}", f"--dashboard-port={dashboard}", f"--ray-client-server-port={free_port()}"]
+        with _node("--head", *ports, **variables) as head:
+            url = f"http://127.0.0.1:{dashboard}"
+            wait_until(lambda: http(f"{url}/api/version")[0])
+            yield Cluster(head, url, Path(scratch), variables | {"RAY_ADDRESS": f"127.0.0.1:{port}"})
+
+
+def judges_actors(node):
+    actors = []
+    for process in psutil.Process(node.pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            actors += [process] if "ray::_Judges" in "".join(process.cmdline()[:1]) else []
+    return actors
+
+
+def _node(*options, **variables):
+    ports = [f"--dashboard-agent-listen-port={free_port()}", "--min-worker-port=0", "--max-worker-port=0"]
+    return started(BIN / "ray", "start", "--block", "--num-cpus=2", *options, *ports, quiet=True, **variables)

@@ -1,0 +1,83 @@
+"""Run folders on a disk and on a loopback S3 server."""
+
+import json
+
+import pyarrow.parquet as pq
+import pytest
+
+from jurybox import InputError, locks
+from jurybox.folder import open_folder
+from jurybox.judging import segments
+from jurybox.judging.exchange import Reply
+from jurybox.judging.ledger import LedgerWriter, read_ledger
+from jurybox.storage import Place
+from tests.studies import api_judges, fill_study, write_study
+
+
+@pytest.fixture(params=["disk", "s3"])
+def out(request, tmp_path):
+    return f"{request.getfixturevalue('bucket') if request.param == 's3' else tmp_path}/out"
+
+
+def table(address):
+    place = Place.of(address)
+    return pq.read_table(place.path, filesystem=place.files).to_pylist()
+
+
+def test_a_second_run_is_kept_out(out, monkeypatch):
+    monkeypatch.setattr(locks, "_RENEW_SECONDS", 0.2)
+    with (
+        open_folder(Place.of(out)),
+        pytest.raises(InputError, match="Another run"),
+        open_folder(Place.of(out)),
+    ):
+        pass
+    with open_folder(Place.of(out)) as folder:
+        folder.write_text("a", "b")
+    assert Place.of(f"{out}/a").open().read() == b"b"
+
+
+def test_a_killed_runs_lease_runs_out(bucket, monkeypatch):
+    monkeypatch.setattr(locks, "_RENEW_SECONDS", 0.2)
+    monkeypatch.setattr(locks, "STALE_SECONDS", 0.5)
+    (killed := Place.of(f"{bucket}/.locks/killed")).write(b".")
+    with open_folder(Place.of(bucket)):
+        assert not killed.exists()
+
+
+def test_writers_side_by_side_lose_nothing(out, monkeypatch):
+    monkeypatch.setattr(segments, "_OBJECT_BYTES", 1000)
+    with open_folder(Place.of(out)) as folder:
+        writers, seen = [LedgerWriter(folder.place) for _ in "12"], []
+        for number in range(40):
+            writers[number % 2].put(bytes([number]) * 16, 0, "j", Reply(f"é\n{number}", "stop", cost_usd=1))
+            if number % 3 == 0 or number > 37:
+                writers[number % 2].segments.sync()
+        assert (
+            read_ledger(folder.place, lambda replies: seen.extend(replies["text"].to_pylist())).spent_usd
+            == 40
+        )
+    assert sorted(seen) == sorted(f"é\n{number}" for number in range(40))
+
+
+def test_commands_read_and_write_object_storage(tmp_path, bucket, provider, command):
+    spec = api_judges(provider.url, "one", "two") | {"cases": "cases.csv", "vote": {"opponents": 2}}
+    write_study(tmp_path, {}, cases=[("id", "text"), *((n, f"quality {n}") for n in range(4))])
+    path = fill_study(tmp_path, spec)
+    assert f"{bucket}/run/index.html" in command("run", path, "--out", f"{bucket}/run")
+    assert command("run", path, "--out", f"{bucket}/run").count("up to date") == 3
+    command("fill", path, "--out", f"{bucket}/run/fill")
+    assert len(provider.seen) == 12 + 8
+    assert [row["score"] for row in table(f"{bucket}/run/fill/scores.parquet")] == [0, 10, 1, 11, 2, 12] * 2
+    command("scale", f"{bucket}/run/vote", "--out", tmp_path / "scale")
+    assert json.loads((tmp_path / "scale" / "summary.json").read_text())["votes"] == 8
+    assert "does not exist" in command("medoids", f"{bucket}/nothing.csv", "--out", tmp_path, status=2)
+
+
+def test_bad_addresses(bucket, tmp_path, command):
+    path = fill_study(tmp_path, api_judges("http://127.0.0.1:1", "one"))
+    assert "Cannot write" in command("fill", path, "--out", f"{bucket}-absent/x", status=2)
+    for address in ("s3://id:hush@bucket/x", "s3://id:hush/more@bucket/x", "gs://bucket"):
+        assert "hush" not in command("fill", path, "--out", address, status=2)
+    path = fill_study(tmp_path, api_judges("http://me:hush@127.0.0.1:1", "one"))
+    assert "hush" not in command("fill", path, "--out", tmp_path, status=2)
