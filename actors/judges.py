@@ -9,7 +9,7 @@ import ray
 from jurybox.judging.exchange import Ask, Failure, Reply, Request
 from jurybox.spec import Judge, Provider
 
-Results = list[tuple[int, Reply | Failure]]
+Result = tuple[int, Reply | Failure]
 
 
 def api_judges(provider: Provider, judges: Mapping[str, Judge]) -> Ask:
@@ -31,20 +31,16 @@ class _Judges:
         """Not in `__init__`, whose errors would not reach the caller intact."""
         self._ask = make()
         self._running: set[asyncio.Task[None]] = set()
-        self._results: Results = []
-        self._has_results = asyncio.Event()
+        self._results: asyncio.Queue[Result] = asyncio.Queue()
 
-    async def submit(self, calls: list[tuple[int, Request]]) -> None:
+    async def exchange(self, calls: list[tuple[int, Request]]) -> tuple[list[Result], float]:
+        """Starts these calls, and waits for any call's result. Also gives the CPU seconds used so far."""
         for call in calls:
             task = asyncio.create_task(self._answer(*call))
             self._running.add(task)
             task.add_done_callback(self._running.discard)
-
-    async def results(self) -> tuple[Results, float]:
-        """Waits for at least one. Also gives the CPU seconds used so far."""
-        await self._has_results.wait()
-        self._has_results.clear()
-        results, self._results = self._results, []
+        results = [await self._results.get()]
+        results += [self._results.get_nowait() for _ in range(self._results.qsize())]
         return results, time.process_time()
 
     async def _answer(self, number: int, request: Request) -> None:
@@ -52,8 +48,8 @@ class _Judges:
             result = await self._ask(request)
         except Exception as error:  # The caller must not wait for ever. The text might hold a key.
             result = Failure("fatal", f"its Ray actor raised {type(error).__name__}", maybe_paid=True)
-        self._results.append((number, result))
-        self._has_results.set()
+        self._results.put_nowait((number, result))
 
 
-JudgesActor = ray.remote(num_cpus=0, enable_task_events=False)(_Judges)
+# The caller bounds the calls in flight, so the actor sets no real cap of its own.
+JudgesActor = ray.remote(num_cpus=0, max_concurrency=1_000_000, enable_task_events=False)(_Judges)

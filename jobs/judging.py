@@ -104,10 +104,10 @@ class Judging:
         tariffs, budget_usd = self._budget()
         self._check_batched_judges()
         live = collector.live_calls()
-        needed = dict.fromkeys([*live, *(judge for judge in then if not self._spec.is_batched(judge))])
+        needed = {judge: docket.size for judge in then if not self._spec.is_batched(judge)} | live
         if live and needed.keys() - self._lines.keys():
             await self._open_lines.aclose()
-            lines = open_lines(self._spec, needed, sum(live.values()), self._session)
+            lines = open_lines(self._spec, needed, self._session)
             self._lines = await self._open_lines.enter_async_context(lines)
 
         def wind_down() -> None:

@@ -18,7 +18,8 @@ def measure(label: str, calls: int, concurrency: int, **limits: float) -> None:
     sending = (last.cpu_seconds - first.cpu_seconds) / (last.calls - first.calls)
     print(
         f"{label}, {calls:,} calls, {concurrency} at once{' ' + str(limits) if limits else ''}: "
-        f"{1000 * sending:.2f} ms a call while sending, {1000 * samples[-1].cpu_seconds / calls:.2f} with start-up; "
+        f"{1000 * sending:.2f} ms a call while sending, "
+        f"{1000 * samples[-1].cpu_seconds / calls:.2f} with start-up; "
         f"{rate_a_minute(provider):,.0f} a minute; {samples[-1].seconds:.1f} s",
         flush=True,
     )
@@ -26,9 +27,9 @@ def measure(label: str, calls: int, concurrency: int, **limits: float) -> None:
 
 if __name__ == "__main__":
     measure("plain litellm", 8000, 32)
-    measure("plain litellm", 8000, 256)
     measure("one process", 8000, 32)
-    measure("one process", 8000, 256)
-    measure("on Ray", 20_000, 32)
-    measure("on Ray", 100_000, 256)
+    measure("one process", 100_000, 256)
+    measure("one process", 1000, 32, rpm=3000)
+    measure("on Ray", 20_000, 32, actors=1)
+    measure("on Ray", 100_000, 256, actors=1)
     measure("on Ray", 1000, 32, rpm=3000, actors=1)

@@ -16,7 +16,7 @@ if __name__ == "__main__":
         Provider(SECONDS_A_CALL, faults=0.1, keeps_bodies=False) as provider,
         tempfile.TemporaryDirectory() as folder,
     ):
-        command = study(Path(folder), provider, calls, concurrency=256)
+        command = study(Path(folder), provider, calls, concurrency=256, actors=1)
         samples = watch(command, provider, every=1)
         scores = pq.read_table(Path(folder, "scores.parquet"))
         answerer, question = (
@@ -24,7 +24,8 @@ if __name__ == "__main__":
         )
         right = pc.sum(pc.equal(scores["score"], pc.add(pc.multiply(answerer, 10), question))).as_py()
         print(
-            f"{len(provider.times):,} paid, {provider.faulted:,} faults, {right:,} right scores, {samples[-1].seconds:.0f} s"
+            f"{len(provider.times):,} paid, {provider.faulted:,} faults, "
+            f"{right:,} right scores, {samples[-1].seconds:.0f} s"
         )
         along = [
             next(s for s in samples if s.calls >= share * calls).megabytes
@@ -32,7 +33,8 @@ if __name__ == "__main__":
         ]
         print("MB of all processes at 10, 30, 50, 70 and 90%:", *map(round, along), flush=True)
         print(
-            f"peak {max(s.megabytes for s in samples):.0f} MB; {1000 * samples[-1].cpu_seconds / calls:.2f} ms of CPU a call"
+            f"peak {max(s.megabytes for s in samples):.0f} MB; "
+            f"{1000 * samples[-1].cpu_seconds / calls:.2f} ms of CPU a call"
         )
         samples = watch(command, provider)
         print(
@@ -40,6 +42,4 @@ if __name__ == "__main__":
         )
         samples = watch(study(Path(folder), provider, calls + 20_000, concurrency=256), provider)
         first = next(sample for sample in samples if sample.calls > samples[0].calls)
-        print(
-            f"with 20,000 left: the first call after {first.seconds:.1f} s; {len(provider.times):,} paid in all"
-        )
+        print(f"with 20,000 left: the first call after {first.seconds:.1f} s; {len(provider.times):,} paid")

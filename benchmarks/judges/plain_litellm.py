@@ -1,4 +1,4 @@
-"""The peer: `litellm.acompletion` in a loop, with no ledger, quota or parsing. Takes URL CALLS CONCURRENCY."""
+"""The peer: `litellm.acompletion` in a loop, with no ledger or quota. Takes URL CALLS CONCURRENCY."""
 
 import asyncio
 import sys

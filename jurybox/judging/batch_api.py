@@ -64,7 +64,8 @@ class BatchApi:
             after = page.data[-1].id
 
     async def state(self, batch: str) -> Any:
-        return await self._call(litellm.aretrieve_batch, batch_id=batch, **{"no-log": True})
+        quiet = {"batch_ignore_default_logging": True}  # Else litellm downloads every result to price it.
+        return await self._call(litellm.aretrieve_batch, batch_id=batch, litellm_metadata=quiet)
 
     async def results(self, state: Any) -> AsyncIterator[tuple[str, Reply | Failure]]:
         for file in filter(None, [state.output_file_id, state.error_file_id]):

@@ -71,12 +71,12 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def http(url, body=None):
+def http(url, body=None, **headers):
     """The status and JSON reply; status 0 while nothing listens."""
     data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
     try:
         with _DIRECT.open(
-            urllib.request.Request(url, data, {"Content-Type": "application/json"}), timeout=120
+            urllib.request.Request(url, data, {"Content-Type": "application/json", **headers}), timeout=120
         ) as reply:
             return reply.status, json.load(reply)
     except urllib.error.HTTPError as error:

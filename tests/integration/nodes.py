@@ -34,15 +34,12 @@ class Cluster(NamedTuple):
     @contextmanager
     def worker_node(self):
         def nodes_added():
-            return (
-                (self.scratch / "ray/session_latest/logs/gcs_server.out")
-                .read_text()
-                .count("Finished registering node")
-            )
+            token = f"Bearer {self.variables['RAY_AUTH_TOKEN']}"
+            return http(f"{self.url}/api/v0/nodes", Authorization=token)[1]["data"]["result"]["total"]
 
         before = nodes_added()
         with _node(f"--address={self.variables['RAY_ADDRESS']}", **self.variables) as node:
-            wait_until(lambda: nodes_added() > before)
+            wait_until(lambda: nodes_added() > before, 60)
             yield node
 
 

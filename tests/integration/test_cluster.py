@@ -1,5 +1,6 @@
 """Commands sent with `ray job submit --working-dir .` to a real local head."""
 
+import secrets
 import signal
 
 import numpy as np
@@ -22,10 +23,12 @@ from tests.integration.nodes import judges_actors, start_cluster
 from tests.provider.limits import Sliding
 from tests.studies import api_judges, fill_study, rated_study, write_study
 
+KEY = secrets.token_hex(12)
+
 
 @pytest.fixture(scope="module")
 def cluster():
-    with start_cluster(LAB_KEY="lab-secret") as cluster:
+    with start_cluster(LAB_KEY=KEY) as cluster:
         yield cluster
 
 
@@ -56,12 +59,10 @@ def test_fill_and_a_folder_that_would_vanish_with_the_job(tmp_path, cluster, sub
     status, printed = submit("fill", path, "--out", tmp_path)
     assert status == 0, printed
     assert [row["score"] for row in rows(tmp_path / "scores.parquet")] == [0, 10, 1, 11, 2, 12]
-    assert {seen.authorization for seen in provider.seen} == {"Bearer lab-secret"}
+    assert {seen.authorization for seen in provider.seen} == {f"Bearer {KEY}"}
     files = [file for folder in (tmp_path, cluster.scratch) for file in folder.rglob("*") if file.is_file()]
     assert any(file.name == "raylet.out" for file in files)
-    assert "lab-secret" not in printed + cluster.jobs("list")[1] + "".join(
-        f.read_text("latin-1") for f in files
-    )
+    assert KEY not in printed + cluster.jobs("list")[1] + "".join(f.read_text("latin-1") for f in files)
 
 
 def test_two_jobs_share_one_account(tmp_path, cluster, provider):
