@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import ray
@@ -18,21 +18,19 @@ _FRUITLESS_ACTORS = 3
 
 
 class Pool:
-    def __init__(
-        self, make: Callable[[], Ask], options: dict[str, Any], least: int = 1, most: int = 1
-    ) -> None:
-        self._make, self._options, self._least, self._most = make, options, least, most
+    def __init__(self, make: Callable[[], Ask], first: Sequence[dict[str, Any]], most: int = 1) -> None:
+        """`first` has the options of each actor that always runs; load may add more, up to `most`."""
+        self._make, self._first, self._least, self._most = make, first, len(first), most
         self._relays: list[Relay] = []
         self._keepers: dict[asyncio.Task[None], Relay | None] = {}
         self._changed = asyncio.Event()
         self._fruitless = 0  # Actors lost in a row without a reply.
         self._error: BaseException | None = None
-        self.most_at_once = 0
 
     async def start(self) -> None:
         """Raises what keeps the judges from starting, before any call is paid for."""
-        for _ in range(self._least):
-            self._add(self._options)
+        for options in self._first:
+            self._add(options)
         self._scaling = asyncio.create_task(self._follow_load())
         while len(self._relays) < self._least:
             if self._error:
@@ -72,7 +70,6 @@ class Pool:
                 await relay.actor.start.remote(self._make)
                 self._keepers[keeper] = relay
                 self._relays.append(relay)
-                self.most_at_once = max(self.most_at_once, len(self._relays))
                 self._changed.set()
                 await relay.run()
             except ray.exceptions.RayTaskError as error:
@@ -99,7 +96,7 @@ class Pool:
             )
             count = len(self._keepers)
             if cores > _BUSY * count and count < self._most and not self._error:
-                self._add(self._options | {"num_cpus": 1})  # A whole core, which an autoscaler will provide.
+                self._add({"num_cpus": 1})  # A whole core, which an autoscaler will provide.
             elif cores < _IDLE * (count - 1) and count > self._least:
                 await self._retire(next(reversed(self._keepers)))
 

@@ -4,8 +4,8 @@ import asyncio
 from typing import Any
 
 import ray
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from cluster.placement import node_by_node
 from jurybox.judging.sharing import Account, Claim, Share
 
 _AccountActor = ray.remote(num_cpus=0, enable_task_events=False)(Account)
@@ -29,6 +29,5 @@ class SharedAccount:
 
     def _find(self) -> Any:
         # Beside the driver, as losing that node ends the job anyway.
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
         named = {"name": f"quota-{self._name}", "namespace": "jurybox", "get_if_exists": True}
-        return _AccountActor.options(**named, scheduling_strategy=here).remote()
+        return _AccountActor.options(**named, **node_by_node(1)[0]).remote()

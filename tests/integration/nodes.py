@@ -3,6 +3,7 @@
 import os
 import secrets
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -31,15 +32,17 @@ class Cluster(NamedTuple):
         )
         return done.returncode, done.stdout + done.stderr
 
+    def nodes_added(self):
+        status, reply = http(
+            f"{self.url}/api/v0/nodes", Authorization=f"Bearer {self.variables['RAY_AUTH_TOKEN']}"
+        )
+        return reply["data"]["result"]["total"] if status == 200 else 0
+
     @contextmanager
     def worker_node(self):
-        def nodes_added():
-            token = f"Bearer {self.variables['RAY_AUTH_TOKEN']}"
-            return http(f"{self.url}/api/v0/nodes", Authorization=token)[1]["data"]["result"]["total"]
-
-        before = nodes_added()
-        with _node(f"--address={self.variables['RAY_ADDRESS']}", **self.variables) as node:
-            wait_until(lambda: nodes_added() > before, 60)
+        before = self.nodes_added()
+        with started(sys.executable, "-m", "tests.integration.worker_node", **self.variables) as node:
+            wait_until(lambda: self.nodes_added() > before, 60)
             yield node
 
 
@@ -53,10 +56,18 @@ def start_cluster(**more):
         }
         port, dashboard = free_port(), free_port()
         ports = [f"--port={port}", f"--dashboard-port={dashboard}", f"--ray-client-server-port={free_port()}"]
-        with _node("--head", *ports, **variables) as head:
+        ports += [
+            f"--dashboard-agent-listen-port={free_port()}",
+            "--min-worker-port=0",
+            "--max-worker-port=0",
+        ]
+        with started(
+            BIN / "ray", "start", "--head", "--block", "--num-cpus=2", *ports, quiet=True, **variables
+        ) as head:
             url = f"http://127.0.0.1:{dashboard}"
-            wait_until(lambda: http(f"{url}/api/version")[0])
-            yield Cluster(head, url, Path(scratch), variables | {"RAY_ADDRESS": f"127.0.0.1:{port}"})
+            cluster = Cluster(head, url, Path(scratch), variables | {"RAY_ADDRESS": f"127.0.0.1:{port}"})
+            wait_until(cluster.nodes_added)
+            yield cluster
 
 
 def judges_actors(node):
@@ -65,8 +76,3 @@ def judges_actors(node):
         with suppress(psutil.NoSuchProcess):
             actors += [process] if "ray::_Judges" in "".join(process.cmdline()[:1]) else []
     return actors
-
-
-def _node(*options, **variables):
-    ports = [f"--dashboard-agent-listen-port={free_port()}", "--min-worker-port=0", "--max-worker-port=0"]
-    return started(BIN / "ray", "start", "--block", "--num-cpus=2", *options, *ports, quiet=True, **variables)

@@ -1,7 +1,11 @@
 """Commands sent with `ray job submit --working-dir .` to a real local head."""
 
+import json
+import os
 import secrets
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -112,3 +116,13 @@ def test_the_cluster_file_passes_rays_schema():
     config = prepare_config(yaml.safe_load((ROOT / "ray-cluster.yaml").read_text()))
     validate_config(config)
     assert "nightly" not in str(config) and "latest" not in str(config) and "0.0.0.0" not in str(config)
+
+
+def test_actors_follow_their_load(cluster):
+    command = [sys.executable, "-m", "tests.integration.loaded_pool"]
+    done = subprocess.run(
+        command, cwd=ROOT, env=os.environ | cluster.variables, capture_output=True, timeout=200
+    )
+    assert json.loads(done.stdout.splitlines()[-1]) == {"at first": 1, "under load": 2, "after": 1}, (
+        done.stderr
+    )
