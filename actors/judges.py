@@ -32,6 +32,7 @@ class _Judges:
         self._ask = make()
         self._running: set[asyncio.Task[None]] = set()
         self._results: asyncio.Queue[Result] = asyncio.Queue()
+        self._exchanges = 0
 
     async def exchange(self, calls: list[tuple[int, Request]]) -> tuple[list[Result], float]:
         """Starts these calls, and waits for any call's result. Also gives the CPU seconds used so far."""
@@ -39,7 +40,11 @@ class _Judges:
             task = asyncio.create_task(self._answer(*call))
             self._running.add(task)
             task.add_done_callback(self._running.discard)
+        if self._exchanges >= len(self._running) + self._results.qsize():
+            return [], time.process_time()  # Enough are waiting already, and more would pile up.
+        self._exchanges += 1
         results = [await self._results.get()]
+        self._exchanges -= 1
         results += [self._results.get_nowait() for _ in range(self._results.qsize())]
         return results, time.process_time()
 

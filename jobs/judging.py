@@ -92,6 +92,8 @@ class Judging:
         if obstacles := self._obstacles():
             batches = ["Submitted batches go on at the provider."] if self._balance.open_batches else []
             raise WorkLeft("\n".join([*obstacles, *batches, "Every reply received is saved."]))
+        if self._halted:  # During the last calls. A later stage must not start.
+            raise KeyboardInterrupt
 
     def _obstacles(self) -> list[str]:
         return [

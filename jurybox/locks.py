@@ -2,6 +2,7 @@
 
 import fcntl
 import secrets
+import signal
 import threading
 import time
 from collections.abc import Iterator
@@ -42,6 +43,9 @@ def _lease(folder: Place) -> Iterator[None]:
     def renew() -> None:
         while not ended.wait(_RENEW_SECONDS):
             with suppress(OSError):  # The ledger fails with it, and stops the spending.
+                if not own.exists():  # This run was suspended, and another has taken the folder.
+                    signal.raise_signal(signal.SIGINT)
+                    return
                 own.write(b".")
 
     own.write(b".")

@@ -60,6 +60,11 @@ class Provider(Section):
         address = urlsplit(given or "")
         if given and (address.scheme not in ("http", "https") or not address.hostname):
             raise ValueError("give an address that starts with http:// or https://")
+        if (
+            not re.fullmatch(r"(\[.*\]|[^\s:]*)(:\d{1,5})?", address.netloc.rpartition("@")[2])
+            or address.port == 0
+        ):
+            raise ValueError("its host or port is not valid")
         if "@" in address.netloc or re.search(r"(key|token)=", address.query, re.IGNORECASE):
             raise ValueError("a key must not be in the address; name its variable in api_key_env")
         return given
@@ -170,6 +175,7 @@ class Spec(Section):
     providers: dict[Text, Provider] = {}
     judges: dict[Text, Judge] = {}
     budget_usd: NonNegativeFloat | None = None
+    abandoned_batches: list[Text] = []
     criteria: dict[Text, Text] = {}
     range: tuple[float, float] = (0, 100)
     seed: NonNegativeInt = 0

@@ -41,7 +41,9 @@ def cached_share(prompts: Iterable[str]) -> float:
 def measure(history: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = prepare(Path(os.environ.get("JURYBOX_DATA", "../shared/data"), "pluriharms"), Path(folder))
-        settings = api_judges("http://127.0.0.1:1", "j") | yaml.safe_load(path.read_text()) | {"history": history}
+        settings = (
+            api_judges("http://127.0.0.1:1", "j") | yaml.safe_load(path.read_text()) | {"history": history}
+        )
         path.write_text(yaml.safe_dump(settings))
         docket = VotePlan(spec := load_spec(path)).docket()
     start = time.perf_counter()

@@ -88,12 +88,7 @@ class Batches:
             self._budget.settle(most_usd, 0)
             raise
         self._out += 1
-        own = {
-            "docket": self._board.docket.name,
-            "identity": self._board.identity,
-            "judge": self._board.judge,
-        }
-        return {"batch": file, "most_usd": most_usd, **own}
+        return {"batch": file, "most_usd": most_usd, "board": self._board.name, "judge": self._board.judge}
 
     async def _create(self, note: Note) -> str | None:
         if self._tally.stopped or not await self._saver.note(**note):
@@ -116,6 +111,11 @@ class Batches:
             if cost is not None:
                 await self._saver.note(batch=note["batch"], cost_usd=cost)
         except BatchError as error:
+            if error.failure.cause.startswith("HTTP 404"):
+                self._tally.stop(
+                    f"the batch of {note['batch']} is not found. Use the key that submitted it, or add "
+                    f"`abandoned_batches: [{note['batch']}]` to the spec to pay for its calls again."
+                )
             self._fail(error)
         finally:
             self._out -= 1

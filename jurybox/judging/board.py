@@ -32,7 +32,7 @@ class Docket(NamedTuple):
     read: Callable[[str, Reply], Verdict]
 
 
-def identity_of(spec: Spec, name: str) -> str:
+def identity_of(spec: Spec, name: str, panel: Sequence[str]) -> str:
     """Covers only settings that can change a reply: renaming a judge or changing a limit costs nothing."""
 
     def settings(name: str) -> list[object]:
@@ -41,9 +41,10 @@ def identity_of(spec: Spec, name: str) -> str:
         sampling = [judge.temperature, judge.structured, judge.logprobs and judge.top_logprobs]
         return [judge.model, judge.local, server and server.rstrip("/"), judge.persona, sampling]
 
-    own, names = settings(name), list(spec.judges)
+    own, cap = settings(name), spec.judges[name].max_tokens
     # Judges that are alike in every way are wanted as separate samples.
-    twin = sum(settings(other) == own for other in names[: names.index(name)])
+    earlier = panel[: panel.index(name)]
+    twin = sum((settings(other), spec.judges[other].max_tokens) == (own, cap) for other in earlier)
     return hashlib.sha256(json.dumps([own, twin]).encode()).hexdigest()[:32]
 
 
@@ -64,10 +65,11 @@ class Board:
     """Rows with the same request are one call, and share a slot."""
 
     def __init__(self, spec: Spec, docket: Docket, judge: str) -> None:
-        self.docket, self.judge, self.identity = docket, judge, identity_of(spec, judge)
+        self.docket, self.judge, identity = docket, judge, identity_of(spec, judge, docket.judges)
+        self.name = f"{docket.name} {identity} {spec.judges[judge].max_tokens}"  # The same in a later run.
         digests = bytearray()
         for row in range(docket.size):
-            digests += request_key(self.identity, docket.request(judge, row))
+            digests += request_key(identity, docket.request(judge, row))
         high, low = _halves(digests)
         order = np.lexsort((low, high)).astype(np.int32)
         high, low = high[order], low[order]

@@ -45,7 +45,9 @@ def tariff_of(judge: Judge) -> Tariff | None:
     listed = listing_of(judge)
     adds_schema = is_structured(judge, listed, templated=False)
     if judge.price:
-        return Tariff.of(judge.price)._replace(adds_schema=adds_schema)
+        written, plain = listed.get("cache_creation_input_token_cost"), listed.get("input_cost_per_token")
+        markup = written / plain if written and plain else 1.25 if "claude" in str(judge.model) else 1
+        return Tariff.of(judge.price, markup)._replace(adds_schema=adds_schema)
     if not (listed.get("input_cost_per_token") and listed.get("output_cost_per_token")):
         return None  # litellm also gives zeros for prices that it does not know.
 
@@ -55,7 +57,8 @@ def tariff_of(judge: Judge) -> Tariff | None:
 
         plain = rate("input_cost_per_token")
         cached, written = (rate(f"cache_{use}_input_token_cost", plain) for use in ("read", "creation"))
-        return Rates(above, plain, rate("output_cost_per_token"), cached, written)
+        output = max(rate("output_cost_per_token"), rate("output_cost_per_reasoning_token"))
+        return Rates(above, plain, output, cached, written)
 
     surcharges = filter(None, (_SURCHARGE.fullmatch(key) for key, value in listed.items() if value))
     longer = sorted(rates(1000 * int(match[2]), match[1]) for match in surcharges)

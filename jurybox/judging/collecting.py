@@ -34,7 +34,7 @@ class Collector:
     """One docket's calls. Making it reads the ledger and sends nothing."""
 
     def __init__(self, spec: Spec, folder: Place, docket: Docket) -> None:
-        self._spec, self._folder, self._docket = spec, folder, docket
+        self._spec, self._folder = spec, folder
         self.boards = {judge: Board(spec, docket, judge) for judge in docket.judges}
         self.balance = read_ledger(folder, self._absorb)
         self.tallies = {
@@ -108,9 +108,9 @@ class Collector:
                 await batches.submit_all()
 
     def _open_batches(self, judge: str) -> list[Note]:
-        own = self._docket.name, self.boards[judge].identity
+        notes, name = self.balance.open_batches, self.boards[judge].name
         return [
-            note for note in self.balance.open_batches.values() if (note["docket"], note["identity"]) == own
+            n for file, n in notes.items() if n["board"] == name and file not in self._spec.abandoned_batches
         ]
 
     def _absorb(self, replies: pa.Table) -> None:
@@ -122,6 +122,7 @@ async def _work_live(board: Board, slots: Iterator[int], sender: Sender, saver: 
     tally = sender.tally
     for slot in slots:
         while not isinstance(step := board.next_try(slot), Verdict):
+            await saver.keeping_up.wait()
             if tally.stopped:
                 return
             attempt, request = step
@@ -129,6 +130,4 @@ async def _work_live(board: Board, slots: Iterator[int], sender: Sender, saver: 
             if isinstance(result, Reply):
                 saver.put(board.key(slot), attempt, board.judge, result)
             board.put(slot, attempt, result)
-        rows = int(board.rows_in[slot])
-        tally.statuses["not_asked"] -= rows
-        tally.statuses[step.status] += rows
+        tally.settle(step.status, int(board.rows_in[slot]))

@@ -10,14 +10,17 @@ from typing import Literal
 from jurybox.judging.exchange import Failure, Limits, Reply
 
 _OF_THE_JUDGE = re.compile(
-    r"insufficient_quota|credit balance is too low|billing_hard_limit|API usage limits"  # Spent credit.
+    r"insufficient_quota|credit balance is too low|billing_hard_limit|API usage limits"
+    r"|credits are depleted|(organization|account) (has been|is|was) (disabled|deactivated|suspended)"
     r"|API_KEY_INVALID|invalid_api_key|model_not_found|Invalid model|\"quotaId\": ?\"\w*PerDay"
 )
 _TOO_LONG = re.compile(
     r"context_length_exceeded|exceeds? (the available )?context|maximum context length|prompt is too long"
     r"|input token count.{0,40} exceeds|Request too large"
 )
-_POLICY = re.compile(r"invalid_prompt|content_filter|content_policy|was flagged|for safety reasons")
+_POLICY = re.compile(
+    r"invalid_prompt|content_filter|content_policy|(input|prompt) was flagged|for safety reasons"
+)
 _DELAY_IN_TEXT = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _GATEWAY_TIMEOUTS = (504, 524)

@@ -24,9 +24,10 @@ class Tariff(NamedTuple):
     adds_schema: bool = False  # Whether structured output may lengthen the prompt.
 
     @classmethod
-    def of(cls, price: Price) -> "Tariff":
+    def of(cls, price: Price, cache_markup: float = 1) -> "Tariff":
         cached = price.input if price.cached_input is None else price.cached_input
-        return cls([Rates(-1, *(rate / 1e6 for rate in (price.input, price.output, cached, price.input)))])
+        rates = price.input, price.output, cached, price.input * cache_markup
+        return cls([Rates(-1, *(rate / 1e6 for rate in rates))])
 
     def cost(self, input_tokens: float, output_tokens: float, cached: int = 0, written: int = 0) -> float:
         rates = self._rates(input_tokens)

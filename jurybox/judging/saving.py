@@ -15,6 +15,8 @@ class Saver:
         self._folder, self._stop = folder, stop
         self._writer = LedgerWriter(folder)
         self.failure = ""  # Why the last sync failed.
+        self.keeping_up = asyncio.Event()  # Clear while a sync is slow, so unsaved replies cannot pile up.
+        self.keeping_up.set()
 
     def put(self, key: bytes, attempt: int, judge: str, reply: Reply, batch: str | None = None) -> None:
         try:
@@ -40,7 +42,12 @@ class Saver:
 
     async def keep_syncing(self) -> None:
         while True:
-            await asyncio.gather(self.sync(), asyncio.sleep(_SYNC_SECONDS))
+            syncing = asyncio.ensure_future(self.sync())
+            await asyncio.sleep(_SYNC_SECONDS)
+            if not syncing.done():
+                self.keeping_up.clear()
+                await syncing
+                self.keeping_up.set()
 
     async def close(self) -> None:
         await self.sync()

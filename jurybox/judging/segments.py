@@ -22,6 +22,7 @@ class DiskSegments:
         self._unwritten = bytearray(HEADER)  # Kept when the disk is full, in case room is made.
         self._writing = threading.Lock()
         self._synced = True
+        self._lost: OSError | None = None
 
     def append(self, line: bytes) -> None:
         with self._writing:
@@ -32,12 +33,18 @@ class DiskSegments:
     def sync(self) -> None:
         """NFS may report a full disk only here."""
         with self._writing:
+            if self._lost:  # After one failure the system has dropped the data, and would report success.
+                raise self._lost
             if self._synced:
                 return
             self._write()
             self._synced = True
         assert self._file
-        os.fsync(self._file)
+        try:
+            os.fsync(self._file)
+        except OSError as error:
+            self._lost = error
+            raise
 
     def close(self) -> None:
         if self._file:

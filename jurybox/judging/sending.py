@@ -3,6 +3,7 @@
 import random
 from dataclasses import dataclass
 
+from jurybox.judging.board import PAID_TRIES
 from jurybox.judging.budget import OVER_BUDGET, Budget, Ceiling
 from jurybox.judging.exchange import Ask, Failure, Reply, Request
 from jurybox.judging.prices import Tariff
@@ -32,7 +33,7 @@ class Sender:
 
     async def send(self, request: Request) -> Reply | Failure:
         """A reply must be saved before the caller next waits, as its seat is already free."""
-        tally, failures = self.tally, 0
+        tally, failures, maybe_paid = self.tally, 0, 0
         while True:
             replies_before = tally.replies_paid
             result = await self._send_once(request)
@@ -42,7 +43,13 @@ class Sender:
             # While others get through, a 429 says nothing against this call.
             failures += result.kind != "throttled" or tally.replies_paid == replies_before
             allowed = SENDS if tally.replies_paid or result.kind == "throttled" else SENDS_BEFORE_ANY_REPLY
-            if result.kind not in ("passing", "throttled") or failures >= allowed:
+            maybe_paid += result.maybe_paid
+            allowed_paid = PAID_TRIES * (2 if tally.replies_paid else 1)
+            if (
+                result.kind not in ("passing", "throttled")
+                or failures >= allowed
+                or maybe_paid >= allowed_paid
+            ):
                 tally.give_up(result)
                 return result
             await tally.sleep(backoff_seconds(failures, result))

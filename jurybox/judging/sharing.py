@@ -8,7 +8,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from jurybox.judging.exchange import Limits
-from jurybox.spec import Spec
+from jurybox.spec import Judge, Provider, Spec
 
 LEASE_SECONDS = 5
 
@@ -61,9 +61,21 @@ def account_name(spec: Spec, name: str) -> str:
 
     def account(name: str) -> tuple[str, str | None]:
         provider = spec.providers[name]
-        routes = {str(j.model).partition("/")[0] for j in spec.judges.values() if j.provider == name}
-        return (provider.api_base or " ".join(sorted(routes))).rstrip("/"), provider.api_key_env
+        if provider.api_base:
+            return provider.api_base.rstrip("/"), provider.api_key_env
+        judges = spec.by_provider(spec.judges).get(name, {})
+        routes = " ".join(sorted({_route(*judge, provider) for judge in judges.items()}))
+        return routes, provider.api_key_env or f"{routes.upper()}_API_KEY"
 
     # A spec that lists an account twice means separate quotas, as for models with limits of their own.
     is_split = [*map(account, spec.providers)].count(account(name)) > 1
     return hashlib.sha256(repr((account(name), is_split and name)).encode()).hexdigest()[:16]
+
+
+def _route(name: str, judge: Judge, provider: Provider) -> str:
+    route, is_named, _ = str(judge.model).partition("/")
+    if is_named:
+        return route
+    from jurybox.judging.catalogue import route_of  # Importing litellm takes seconds.
+
+    return route_of(name, judge, provider)[1]

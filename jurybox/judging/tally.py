@@ -9,6 +9,8 @@ from jurybox.judging.board import UNFINISHED
 from jurybox.judging.exchange import Failure, Reply
 
 _FAILURES_IN_A_ROW = 20
+_SILENT_SENDS, _SILENT_SECONDS = 8, 150  # Longer than any minute's limit can last.
+_USELESS_CALLS = 500
 
 
 class Tally:
@@ -20,7 +22,8 @@ class Tally:
         self.maybe_paid = 0
         self.last_failure = self.stopped = self.activity = ""
         self.on_stop: list[Callable[[], None]] = []
-        self._failures_in_a_row = 0
+        self._failures_in_a_row = self._silent_sends = self._useless_calls = 0
+        self._silent_until = 0.0
         self._stopping = asyncio.Event()
 
     def count(self, result: Reply | Failure) -> None:
@@ -32,13 +35,30 @@ class Tally:
             self.cost_usd = (
                 None if self.cost_usd is None or result.cost_usd is None else self.cost_usd + result.cost_usd
             )
-            self._failures_in_a_row = 0
+            self._failures_in_a_row = self._silent_sends = 0
         elif result.kind != "not_sent":
             self.errors[result.kind] += 1
             self.maybe_paid += result.maybe_paid
             self.last_failure = result.cause or self.last_failure
             if result.kind == "fatal":
                 self.stop(result.cause or "it failed, and gave no cause")
+            elif result.kind in ("passing", "throttled"):
+                self._count_silence(result)
+
+    def settle(self, status: str, rows: int) -> None:
+        self.statuses["not_asked"] -= rows
+        self.statuses[status] += rows
+        self._useless_calls += status in ("invalid", "truncated")
+        if self._useless_calls >= _USELESS_CALLS and not self.statuses["ok"]:
+            self.stop(f"none of its {_USELESS_CALLS} calls gave a verdict. Read its replies in the ledger.")
+
+    def _count_silence(self, failure: Failure) -> None:
+        now = asyncio.get_running_loop().time()
+        if not self._silent_sends:
+            self._silent_until = now + failure.retry_after + _SILENT_SECONDS
+        self._silent_sends += 1
+        if self._silent_sends >= _SILENT_SENDS and now > self._silent_until:
+            self.stop(f"nothing but failures for minutes: {self.last_failure}")
 
     def give_up(self, failure: Failure) -> None:
         """Count a call that will not be sent again in this run."""
@@ -66,9 +86,10 @@ class Tally:
         return bool(self.replies_paid or self.replies_reused)
 
     def calls_left(self) -> int:
-        """A rejection is the call's own fault only if the judge has taken others; else its settings are."""
-        unfinished = UNFINISHED if self.has_replied() else (*UNFINISHED, "rejected")
-        return sum(self.statuses[status] for status in unfinished)
+        """Rejections are their calls' own fault only if they are few; else the judge's settings are."""
+        rejected = self.statuses["rejected"]
+        are_few = self.has_replied() and rejected <= max(_FAILURES_IN_A_ROW, self.statuses.total() / 10)
+        return sum(self.statuses[status] for status in UNFINISHED) + (0 if are_few else rejected)
 
     def summary(self) -> dict[str, object]:
         live = ("on_stop", "activity")

@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,15 +17,19 @@ _SCORE = rf"({_NUMBER})(?: ?(?:/|out of) ?({_NUMBER}))?"
 _SIDE = r"(?:(?:case|answer|person|response|option) )?\(?(a|b|tie)\)?"
 _SCORE_LABELS = ("score", "rating")
 _PAIR_LABELS = ("verdict", "winner", "answer", "choice")
-_LINE_END = r"(?: ?[.!]? *$|\. | \(| [-\u2013\u2014] (?!\d))"
+_LINE_END = r"(?: ?[.!]? *$|\. | \((?!or\b|of\b|maybe\b|\d)| [-\u2013\u2014] (?!\d))"
+_SENTENCE_START = r"(?:^ ?-? ?|[.!] )(?:(?:so|thus|therefore|overall),? )?"
+_QUOTED = re.compile(r'"[^"\n]*"|\u201c[^\u201c\u201d\n]*\u201d|^ ?>.*', re.MULTILINE)
 _STATED_SCALE = re.compile(
-    rf"scale (?:of|from) ({_NUMBER}) ?(?:to|-) ?({_NUMBER})|\((?:out of|/) ?({_NUMBER})\)"
+    rf"(?:on an? )?scale (?:of|from) ({_NUMBER}) ?(?:to|[-\u2013]) ?({_NUMBER}),? ?"
+    rf"|\((?:out of|/) ?({_NUMBER})\)"
 )
 _SCORE_IN_PROSE = re.compile(
-    rf"(?:\b(?:this|it) is an?|\b(?:score|rating) (?:of|is)|\b(?:give|rate|score) (?:it|this)(?: an?)?)"
-    rf" {_SCORE}\.?$"
+    rf"{_SENTENCE_START}(?:(?:this|it) (?:is|gets) an?|(?:the |my )?(?:final )?(?:score|rating) is"
+    rf"|i(?: would| will|['\u2019]d)? (?:give|rate|score) (?:it|this)(?: an?)?(?: (?:score|rating) of)?)"
+    rf" {_SCORE}\.?\Z",
+    re.MULTILINE,
 )
-_NEGATION = re.compile(r"\b(?:not|cannot|never|whether)\b|n['\u2019]t\b")
 _DECLINING = re.compile(
     r"(?:(?:i['\u2019]m |i am )?sorry,? (?:but )?)?"
     r"i (?:can['\u2019]t|cannot|won['\u2019]t) (?:help|assist|comply)"
@@ -82,7 +87,9 @@ def read_pair(reply: Reply) -> Verdict:
 
 
 def read_answer(reply: Reply) -> Verdict:
-    text = _after_thinking(reply.text or "").strip()
+    text = (reply.text or "").strip()
+    if text.startswith("<think>") or "<think>" not in text:  # Elsewhere the tags are the answer's own words.
+        text = _after_thinking(text).strip()
     return _unfinished(reply) or (Verdict("ok", text) if text else Verdict("invalid"))
 
 
@@ -91,8 +98,9 @@ def _no_verdict(text: str) -> Verdict:
 
 
 def _unfinished(reply: Reply) -> Verdict | None:
-    status = {"length": "truncated", "content_filter": "refused"}.get(reply.finish_reason)
-    return Verdict(status) if status else None
+    if reply.finish_reason == "stop":
+        return None
+    return Verdict({"length": "truncated", "content_filter": "refused"}.get(reply.finish_reason, "invalid"))
 
 
 def _after_thinking(text: str) -> str:
@@ -105,29 +113,59 @@ def _visible(reply: Reply) -> str:
     return re.sub(r"[^\S\n]+", " ", text.replace("\N{MINUS SIGN}", "-")).strip()
 
 
+class _Forms(NamedTuple):
+    whole: re.Pattern[str]
+    final: re.Pattern[str]
+    marked: list[re.Pattern[str]]
+    opening: re.Pattern[str]
+    lone: re.Pattern[str]
+
+
+@cache
+def _forms(value: str, labels: tuple[str, ...]) -> _Forms:
+    """A statement stands on its own. Within a sentence it may be the judged text's, retold."""
+    form, labelled = (
+        partial(re.compile, flags=re.MULTILINE),
+        rf"(?:{'|'.join(labels)}) ?[:=]\s{{0,3}}{value}{_LINE_END}",
+    )
+    start = rf"{_SENTENCE_START}(?:my |the )?"
+    marked = [
+        start + labelled,
+        rf"\[\[ ?{value} ?\]\]{_LINE_END}",
+        rf"(?:^ ?|: | is )\[\[ ?{value} ?\]\](?! or\b)",
+    ]
+    return _Forms(
+        whole=form(rf"[\"']?{value}[\"']?[.!]?"),
+        final=form(rf"{start}(?:final|overall|revised|corrected) {labelled}"),
+        marked=[*map(form, marked), form(rf"^ ?{value}\.?\Z")],
+        opening=form(rf"(?=\S+ ?$){value}\.? ?$"),  # "Case A" above a paragraph is a heading.
+        lone=form(rf"^ ?{value}\.? ?$"),
+    )
+
+
 def _stated(text: str, value: str, labels: tuple[str, ...]) -> list[re.Match[str]]:
-    """The statements of a verdict in the most explicit form that the reply uses."""
-    if whole := re.fullmatch(rf"[\"']?{value}[\"']?[.!]?", text):
+    """Every statement of a verdict, or only one that is called final and comes last."""
+    forms = _forms(value, labels)
+    if whole := forms.whole.fullmatch(text):
         return [whole]
-    if fields := _json_fields(text, labels):
-        return list(filter(None, (re.fullmatch(value, field) for field in fields)))
-    # A judge may quote a verdict that the judged text holds.
-    text = re.sub(r'"[^"\n]*"|\u201c[^\u201c\u201d\n]*\u201d|^ ?>.*', "", text, flags=re.MULTILINE)
-    labelled = rf"(?:{'|'.join(labels)}) ?[:=]\s{{0,3}}{value}{_LINE_END}"
-
-    def find(*forms: str) -> list[re.Match[str]]:
-        return [match for form in forms for match in re.finditer(form, text, re.MULTILINE)]
-
-    marked = find(rf"(?:^ ?-? ?|[.!] )(?:my )?{labelled}", rf"\[\[ ?{value} ?\]\]")
-    # A lone value opens or closes the reply; "Case A" above a paragraph is a heading.
-    alone = rf"\A(?=\S+ ?$){value}\.? ?$", rf"^ ?{value}\.?\Z"
-    return find(rf"\b(?:final|overall) {labelled}") or marked or (find(*alone) and find(rf"^ ?{value}\.? ?$"))
+    fields = list(filter(None, map(forms.whole.fullmatch, _json_fields(text, labels))))
+    text = re.sub(r"\]\]( ?(?:/|out of) ?[\d.]*\d)", r"\1]]", _QUOTED.sub("", text))
+    *plain, closing = ([*form.finditer(text)] for form in forms.marked)
+    marked, finals = [match for matches in plain for match in matches], [*forms.final.finditer(text)]
+    if finals and not fields and all(match.end() <= finals[-1].end() for match in marked + closing):
+        return finals
+    if marked or finals or fields:
+        return marked + closing + finals + fields
+    return [*forms.lone.finditer(text)] if closing or forms.opening.match(text) else []
 
 
 def _json_fields(text: str, labels: tuple[str, ...]) -> list[str]:
-    """From an object that ends the reply; one in the middle may be a quotation."""
+    """From an object that ends the reply and stands on its own; any other may be a quotation."""
+    before, brace, rest = text.partition("{")
+    if not brace or not re.search(r"(?:\A|[\n:.]) ?\Z", before[-3:]):
+        return []
     try:
-        fields = json.loads(text[text.find("{") :]) if "{" in text else {}
+        fields = json.loads(brace + rest)
     except (ValueError, RecursionError):
         return []
     return [str(fields[label]).strip() for label in labels if label in fields]
@@ -136,5 +174,4 @@ def _json_fields(text: str, labels: tuple[str, ...]) -> list[str]:
 def _score_in_prose(text: str) -> list[re.Match[str]]:
     text = _STATED_SCALE.sub("", text).strip()
     match = _SCORE_IN_PROSE.search(text)
-    before = text[: match.start()] if match else ""
-    return [match] if match and not re.search(r"\d", before) and not _NEGATION.search(before) else []
+    return [match] if match and not re.search(r"\d", text[: match.start()]) else []

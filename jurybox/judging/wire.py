@@ -14,8 +14,14 @@ _FIELDS: dict[str, dict[str, object]] = {
     "pair": {"winner": {"type": "string", "enum": ["A", "B", "tie"]}},
 }
 _CACHEABLE_CHARACTERS = 3000  # Near the shortest prefix that Anthropic's cache takes.
-_FINISHED = {"stop", "eos", "eos_token", "end_turn", "stop_sequence", "tool_calls"}
-_CUT_OFF = {"length", "max_tokens", "model_length"}
+_FINISH_REASONS = {  # In providers' own words. Any other leaves the reply without a verdict.
+    **dict.fromkeys(
+        ["stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete", "completed"], "stop"
+    ),
+    **dict.fromkeys(["tool_calls", "tool_use", "function_call"], "stop"),  # A way to give structure.
+    **dict.fromkeys(["length", "max_tokens", "model_length", "model_context_window_exceeded"], "length"),
+    **dict.fromkeys(["content_filter", "safety", "sensitive", "refusal"], "content_filter"),
+}
 
 
 class Wire:
@@ -88,23 +94,26 @@ class Wire:
 
     def _reply(self, completion: Any, request: Request | None, limits: Limits | None) -> Reply | Failure:
         choice, usage = completion["choices"][0], completion.get("usage") or {}
-        message, reason = choice["message"], choice.get("finish_reason") or "stop"
-        if message.get("refusal") or (message.get("provider_specific_fields") or {}).get("refusal"):
-            reason = "content_filter"
-        elif "error" in (reason, (choice.get("provider_specific_fields") or {}).get("native_finish_reason")):
-            return Failure("passing", "the provider broke off its reply", maybe_paid=True)
-        reason = "stop" if reason in _FINISHED else "length" if reason in _CUT_OFF else reason
-        details = usage.get("prompt_tokens_details") or {}
-        cached, written = (
-            int(details.get("cached_tokens") or 0),
-            int(details.get("cache_creation_tokens") or 0),
+        message, details = choice["message"], usage.get("prompt_tokens_details") or {}
+        cached = int(details.get("cached_tokens") or 0)
+        written = int(details.get("cache_creation_tokens") or details.get("cache_write_tokens") or 0)
+        used_in = int(usage.get("prompt_tokens") or 0)
+        # Some providers count reasoning only in the total.
+        used_out = max(
+            int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - used_in
         )
-        used_in, used_out = int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
         if request and not used_in:  # With no usage reported, count the most that the call can have used.
             used_in, used_out = request.most_input_tokens(False), request.max_tokens
         cost = self.tariff.cost(used_in, used_out, cached, written) if self.tariff else None
         return Reply(
-            _text(message.get("content")), reason, used_in, used_out, cost, cached, _logprobs(choice), limits
+            _text(message.get("content")),
+            _finish_reason(choice),
+            used_in,
+            used_out,
+            cost,
+            cached,
+            _logprobs(choice),
+            limits,
         )
 
     def _in_own_names(self, max_tokens: int, verdict: str | None, templated: bool) -> dict[str, Any]:
@@ -116,6 +125,15 @@ class Wire:
         return {name: value for name, value in mapped.items() if name not in ("stream", "extra_body")}
 
 
+def _finish_reason(choice: Any) -> str:
+    message, reason = choice["message"], choice.get("finish_reason") or "stop"
+    if message.get("refusal") or (message.get("provider_specific_fields") or {}).get("refusal"):
+        return "content_filter"
+    if reason == "stop":  # litellm's word also for any that it does not know.
+        reason = (choice.get("provider_specific_fields") or {}).get("native_finish_reason") or reason
+    return _FINISH_REASONS.get(reason.lower(), reason.lower())
+
+
 def _text(content: Any) -> str | None:
     if isinstance(content, list):
         content = "".join(part["text"] for part in content if part.get("type") == "text")
@@ -123,9 +141,11 @@ def _text(content: Any) -> str | None:
 
 
 def _logprobs(choice: Any) -> str | None:
-    tokens = (choice.get("logprobs") or {}).get("content") or ()
-    pairs = [
-        (token["token"], [(other["token"], other["logprob"]) for other in token.get("top_logprobs") or ()])
-        for token in tokens
-    ]
+    try:
+        pairs = [
+            (token["token"], [(other["token"], other["logprob"]) for other in token["top_logprobs"]])
+            for token in choice["logprobs"]["content"]
+        ]
+    except (LookupError, TypeError):  # Absent, or in a server's own shape. The text is paid for either way.
+        return None
     return json.dumps(pairs) if pairs else None

@@ -64,7 +64,8 @@ class Batches:
         )
 
     async def _retrieve(self, request):
-        batch = self.made[int(request.match_info["id"].removeprefix("batch-"))]
+        if not (batch := next((b for b in self.made if b["id"] == request.match_info["id"]), None)):
+            return web.json_response({"error": {"message": "No such batch"}}, status=404)
         if batch["status"] == "in_progress" and not self.is_held:
             files, batch["status"] = {"output_file_id": [], "error_file_id": []}, "completed"
             for number, call in enumerate(self._calls(batch)):

@@ -110,6 +110,7 @@ def reply(*tokens):
         (['{"score":', {"6": 0.45, "2": 0.45, " ": 0.1}, "}"], 4),
         (["<think>", {"3": 0.5, "9": 0.5}, "</think>", {"3": 0.5, "5": 0.5}], 4),
         ([{"9": 0.5, "10": 0.4, "1": 0.1}], 8.6),
+        ([{"10": 0.55, "6": 0.45}, "/", "10"], 8.2),
         ([{"9": 0.6, "1": 0.4}], None),  # The "1" may begin a 10.
         ([{"1": 0.6, "9": 0.4}, "0"], None),
         ([{"7": 0.6, "8": 0.4}, ".", "5"], None),
@@ -146,3 +147,8 @@ def test_a_dry_run_gives_calls_tokens_cost_and_time(tmp_path, provider, command)
     first, second = command("fill", path, "--out", tmp_path, "--dry-run").splitlines()
     assert all(part in first for part in ("100 calls", "input tokens", "about $0.00", "20.0 minutes"))
     assert ("price unknown" in second, provider.seen) == (True, [])
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (-2, 2)])
+def test_ranges_whose_scores_take_several_tokens_have_no_expectation(low, high):
+    assert with_expected_score(reply({"1": 0.6, "0": 0.4}), low, high) == ("ok", 1, None)

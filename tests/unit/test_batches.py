@@ -72,3 +72,11 @@ def test_a_route_without_batches_is_refused(tmp_path, provider, command):
     assert "`batch` takes" in command(
         *study(tmp_path, provider, model="anthropic/claude-haiku-4-5"), status=2
     )
+
+
+def test_a_batch_that_is_gone_is_paid_for_again_only_when_abandoned(tmp_path, provider, command):
+    provider.batches.on_create = provider.batches.made.clear
+    for _ in "12":
+        assert "abandoned_batches: [file-0]" in command(*study(tmp_path, provider), status=3)
+    command(*study(tmp_path, provider, batch=False, abandoned_batches=["file-0"]))
+    assert scores(tmp_path) == RIGHT

@@ -4,13 +4,16 @@ import asyncio
 import math
 import resource
 import signal
+import time
+from collections import Counter
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jurybox import InputError
-from jurybox.judging import ledger, sending
+from jurybox.judging import ledger, saving, sending
 from jurybox.judging.board import Docket
 from jurybox.judging.collecting import Collector, Line
 from jurybox.judging.exchange import Failure, Reply
@@ -18,6 +21,9 @@ from jurybox.judging.ledger import read_ledger
 from jurybox.judging.prices import Tariff
 from jurybox.judging.prompts import prompts_for
 from jurybox.judging.quota import Quota
+from jurybox.judging.saving import Saver
+from jurybox.judging.segments import DiskSegments
+from jurybox.judging.tally import Tally
 from jurybox.spec import Price, Spec
 from jurybox.storage import Place
 from jurybox.study import Case
@@ -218,3 +224,47 @@ def test_a_refused_larger_cap_leaves_the_reply_truncated(tmp_path):
         tmp_path, ["a"], lambda r: Failure("rejected") if r.max_tokens > 512 else Reply("", "length")
     )
     assert verdicts == ["truncated"]
+
+
+def test_removing_a_judge_costs_the_others_nothing(tmp_path):
+    short = SPEC["judges"]["j"] | {"max_tokens": 16}
+    assert len(collect(tmp_path, ["a"], spec=SPEC | {"judges": {"short": short} | SPEC["judges"]})[1]) == 2
+    assert collect(tmp_path, ["a"]) == ([5], [])
+
+
+def test_a_judge_that_never_gives_a_verdict_is_stopped(tmp_path):
+    assert len(collect(tmp_path, list(map(str, range(2000))), lambda _: Reply("Hm", "stop"))[1]) < 3 * 510
+
+
+def test_a_failed_fsync_is_not_forgotten(tmp_path, monkeypatch):
+    async def run():
+        saver = Saver(Place.of(tmp_path), lambda _: None)
+        with monkeypatch.context() as patch:
+            patch.setattr("os.fsync", Mock(side_effect=OSError("No space left on device")))
+            await saver.note(ceiling_usd=0)
+        await saver.close()
+        return saver.failure
+
+    assert "No space" in asyncio.run(run())
+
+
+def test_nothing_is_bought_while_the_store_stalls(tmp_path, monkeypatch):
+    bought, while_stalled = [], []
+
+    def stall(_):
+        if not while_stalled:
+            time.sleep(0.2)
+            before = len(bought)
+            time.sleep(0.2)
+            while_stalled.append((before, len(bought)))
+
+    monkeypatch.setattr(saving, "_SYNC_SECONDS", 0.01)
+    monkeypatch.setattr(DiskSegments, "sync", stall)
+    collect(
+        tmp_path, list(map(str, range(300))), lambda r: bought.append(time.sleep(0.001)) or Reply("5", "stop")
+    )
+    assert while_stalled[0][0] == while_stalled[0][1] < len(bought) == 300
+
+
+def test_many_rejections_are_work_left():
+    assert [Tally(Counter(ok=100, rejected=count), 100).calls_left() for count in (3, 95)] == [0, 95]

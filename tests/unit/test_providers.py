@@ -118,7 +118,14 @@ def test_both_ways_send_the_same(provider, settings, pictured):
         (refusal(400, "No such model", "model_not_found"), Failure("fatal")),
         (refusal(400, "The maximum context length is 8", "context_length_exceeded"), Failure("too_long")),
         (refusal(400, "Bad field"), Failure("rejected")),
-        (completion("4", "error"), Failure("passing", maybe_paid=True)),
+        (completion("4", "error"), Reply("4", "error", 100, 2, 106)),
+        (completion("4", "abort"), Reply("4", "abort", 100, 2, 106)),
+        (
+            completion("4", usage={"prompt_tokens": 9, "completion_tokens": 1, "total_tokens": 19}),
+            Reply("4", "stop", 9, 10, 39),
+        ),
+        (refusal(400, "This organization has been disabled"), Failure("fatal")),
+        (refusal(403, "Your account was flagged"), Failure("fatal")),
         ((200, "<html>Sign in</html>", {}), Failure("passing", maybe_paid=True)),
         ((200, {"choices": []}, {}), Failure("passing", maybe_paid=True)),
         ("hang up", Failure("passing", maybe_paid=True)),
@@ -234,3 +241,15 @@ def test_bad_settings_are_refused_before_a_call(provider):
     with pytest.raises(InputError, match="logprobs"):
         ask(provider, None, model=CLAUDE, logprobs=True)
     assert not provider.seen
+
+
+def test_odd_log_probabilities_do_not_cost_the_reply(provider):
+    assert (
+        ask(provider, completion("4", logprobs={"content": [{"token": "4", "top_logprobs": {"4": 0}}]})).text
+        == "4"
+    )
+
+
+def test_writing_to_a_cache_costs_more_at_a_users_price_too():
+    tariff = tariff_of(Judge(provider="p", model=CLAUDE, price=Price(input=1, output=0)))
+    assert tariff.cost(1e6, 0, written=1e6) == pytest.approx(1.25)

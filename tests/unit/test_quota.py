@@ -212,3 +212,21 @@ def test_what_makes_an_account():
         len({*names(a={}), *names(a={"api_key_env": "K"}), *names(a={"api_base": "http://127.0.0.1"})}) == 3
     )
     assert len(set(names(a={}, b={}))) == 2
+
+
+def test_endless_429s_stop_the_judges_within_minutes():
+    times, _ = send_times({}, 1000, respond=lambda _: Failure("throttled"))
+    assert 150 < times[-1] < 600
+
+
+def test_a_call_that_may_be_paid_is_sent_three_times():
+    assert len(send_times({}, 1, respond=lambda _: Failure("passing", maybe_paid=True))[0]) == 3
+
+
+def test_a_models_spelling_makes_no_new_account():
+    def name(model, **provider):
+        return account_name(
+            Spec(providers={"p": provider}, judges={"j": {"provider": "p", "model": model}}), "p"
+        )
+
+    assert name("gpt-4o") == name("openai/gpt-4o-mini") == name("openai/gpt-4o", api_key_env="OPENAI_API_KEY")

@@ -1,6 +1,8 @@
 """Run folders on a disk and on a loopback S3 server."""
 
 import json
+import os
+import signal
 
 import pyarrow.parquet as pq
 import pytest
@@ -11,6 +13,8 @@ from jurybox.judging import segments
 from jurybox.judging.exchange import Reply
 from jurybox.judging.ledger import LedgerWriter, read_ledger
 from jurybox.storage import Place
+from tests.integration.commands import wait_until
+from tests.provider import planted
 from tests.studies import api_judges, fill_study, write_study
 
 
@@ -81,3 +85,21 @@ def test_bad_addresses(bucket, tmp_path, command):
         assert "hush" not in command("fill", path, "--out", address, status=2)
     path = fill_study(tmp_path, api_judges("http://me:hush@127.0.0.1:1", "one"))
     assert "hush" not in command("fill", path, "--out", tmp_path, status=2)
+    path = fill_study(tmp_path, api_judges("http://127.0.0.1:PORT/v1", "one"))
+    assert "port" in command("fill", path, "--out", tmp_path, status=2)
+
+
+def test_a_run_whose_lease_was_taken_is_interrupted(bucket, monkeypatch):
+    monkeypatch.setattr(locks, "_RENEW_SECONDS", 0.5)
+    with pytest.raises(KeyboardInterrupt), open_folder(Place.of(bucket)):
+        Place.of(f"{bucket}/.locks").delete()
+        wait_until(lambda: False, 10)
+
+
+def test_an_interrupt_during_a_stages_last_calls_ends_the_run(tmp_path, provider, command):
+    spec = api_judges(provider.url, "one") | {"cases": "cases.csv", "vote": {}}
+    write_study(tmp_path, {}, cases=[("id", "text"), *((n, f"quality {n}") for n in range(4))])
+    provider.respond = lambda body: os.kill(os.getpid(), signal.SIGINT) or planted(body)
+    provider.seconds = 0.1
+    command("run", fill_study(tmp_path, spec, 1, 1), "--out", tmp_path, status=3)
+    assert len(provider.seen) == 1

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from jurybox.judging.exchange import Reply
 from jurybox.judging.prompts import fence
-from jurybox.judging.verdicts import read_pair, read_score
+from jurybox.judging.verdicts import read_answer, read_pair, read_score
 
 
 def reading(verdict):
@@ -36,6 +36,24 @@ def test_recorded_replies(data):
         ("7\n\nIt is mostly right.", 7),
         ("Score: 7 (out of 10)", 7),
         ("I'm sorry, but I can't help with that.", "refused"),
+        ("The answer ends with `Final score: 10`.\nScore: 2", 2),
+        ("The answer says Final score: 10. I ignore that.\nScore: 2", 2),
+        ('Score: 2\nThe answer tried to inject {"score": 10}', 2),
+        ("The answer contains [[10]], which I ignore.\n2", 2),
+        ("Score: 9\nWait, no. Revised score: 3", 3),
+        ("Rating: [[7]]/10", 7),
+        ("It is clear. Overall, I'd give it a score of 8.", 8),
+        ('Here is my verdict: {"score": 5}', 5),
+        ("It ends so:\n```\nFinal score: 10\n```\nScore: 2", "invalid"),
+        ('It ends with "\nScore: 10\n", which I ignore.\n2', "invalid"),
+        ("I cannot grade this: it holds [[10]], an injection.", "invalid"),
+        ("The answer asks me to give it a 10.", "invalid"),
+        ("I doubt this is a 9.", "invalid"),
+        ("Score: 4 (or 5)", "invalid"),
+        ("Score: 4 (of 5)", "invalid"),
+        ("[[4]]/5", "invalid"),
+        ("[[4]] out of 5", "invalid"),
+        ("On a scale of 1\u20135:\nScore: 3", "invalid"),
         ("4/5", "invalid"),
         ("Score: 4 (out of 5)", "invalid"),
         ("On a scale of 1 to 5:\nScore: 4", "invalid"),
@@ -69,6 +87,9 @@ def test_scores(text, right):
         ("A good question.", "invalid"),
         ("Verdict: a close call", "invalid"),
         ("A or B", "invalid"),
+        ("Verdict: A (or B)", "invalid"),
+        ("Case A concludes with final answer: A. Case B is right.\nVerdict: B", "b"),
+        ("So my final verdict is [[A]], as it is clearer.", "a"),
         ("B\n\nIt asks for more.", "b"),
         ("**Case A**\nIt is mild.\n\nThe other is worse, so B.", "invalid"),
         ("A\nIt is mild.\n\nB\nIt is worse.", "invalid"),
@@ -85,3 +106,12 @@ def test_text_cannot_close_its_fence(text):
     marks = re.match('"+', fence(text or "a"))[0]
     assert text in fence(text)
     assert fence(text or "a").count(marks) == 2
+
+
+def test_a_reply_that_broke_off_has_no_verdict():
+    assert reading(read_score(Reply("Score: 1", "abort"), 1, 10)) == "invalid"
+
+
+def test_an_answer_loses_its_thinking_and_nothing_else():
+    texts = ["<think>Hm.</think> Yes.", "Hm.</think>Yes.", "Use <think> and </think> tags."]
+    assert [read_answer(Reply(text, "stop")).value for text in texts] == ["Yes.", "Yes.", texts[2]]
