@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -12,7 +13,11 @@ from typing import Any
 
 from jurybox.errors import InputError, WorkLeft
 
-_IN_A_FOLDER = {"table": "scores.parquet", "votes": "votes.parquet", "model": "model"}
+_IN_A_FOLDER = {
+    "table": ["scores.parquet", "texts.parquet", "answers.parquet"],
+    "votes": ["votes.parquet"],
+    "model": ["model"],
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -46,7 +51,7 @@ def _run(command: str, arguments: dict[str, Any]) -> None:
                 arguments[name] = stack.enter_context(readable(arguments[name], inside))
         if "models" in arguments:
             arguments["models"] = [
-                stack.enter_context(readable(model, "model")) for model in arguments["models"]
+                stack.enter_context(readable(model, ["model"])) for model in arguments["models"]
             ]
         session = Session()
         if "out" in arguments:
@@ -97,7 +102,12 @@ def _parser() -> argparse.ArgumentParser:
 
     add("demo", "run everything on a small packaged study, with local models and no key")
     add("run", "run every stage that a spec describes, skipping what is up to date", "spec")
-    add("fill", "have judges score every answer", "spec")
+    fill = add("fill", "have judges score every answer, or the cells that teach most", "spec")
+    fill.add_argument("--share", type=_amount, metavar="0.2", help="ask about only this share of the cells")
+    fill.add_argument("--calls", type=_natural, metavar="N", help="ask about only this many cells")
+    fill.add_argument(
+        "--target-rmse", type=_amount, metavar="POINTS", help="stop once the rest is predicted so well"
+    )
     medoids = add("medoids", "cluster a table of scores around real examples", "table")
     medoids.add_argument("--modes", type=_names, metavar="A,B,C", help="default: question,answerer,evaluator")
     medoids.add_argument("--value", default="score", metavar="COLUMN", help="default: score")
@@ -111,6 +121,25 @@ def _parser() -> argparse.ArgumentParser:
         type=_natural,
         metavar="N",
         help="Ray tasks for each swap search; 0 for none. Default: by size",
+    )
+    medoids.add_argument(
+        "--texts", action="append", default=[], metavar="MODE=TABLE", help="items' texts, by id"
+    )
+    medoids.add_argument(
+        "--answers", type=Path, metavar="TABLE", help="answers' texts, to test for length bias"
+    )
+    medoids.add_argument("--human", type=Path, metavar="TABLE", help="people's ratings of the same answers")
+    medoids.add_argument(
+        "--typical",
+        type=_amount,
+        nargs="?",
+        const=0.02,
+        metavar="SHARE",
+        help="prefer medoids that are typical in meaning, while RMSE-M rises by at most this; default: 0.02",
+    )
+    medoids.add_argument("--embedder", default=argparse.SUPPRESS, metavar="MODEL", help="for --typical")
+    medoids.add_argument(
+        "--panel-error", type=_amount, metavar="POINTS", help="the RMSE that a panel may cost"
     )
     add("vote", "have judges vote on pairs, and turn the votes into a scale", "spec")
     scale = add("scale", "turn a table of votes into a scale", "votes")
@@ -132,6 +161,12 @@ def _natural(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
     return int(text)
+
+
+def _amount(text: str) -> float:
+    if not re.fullmatch(r"\d*\.?\d+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number such as 0.2")
+    return float(text)
 
 
 def _counts(text: str) -> list[int] | str:

@@ -26,3 +26,10 @@ def read_rows(path: Path, name_in_folder: str, columns: Sequence[str], where: Se
                 raise InputError(f"No row of {table.source} has {column} {value!r}. {suggest(value, texts)}")
         table = table.keep(np.isin(codes, [texts.index(value) for value in values]))
     return table
+
+
+def beside(table: Path, name: str) -> Path | None:
+    """A file that `fill` wrote with these scores."""
+    folder = table if table.is_dir() else table.parent
+    is_filled = (table.is_dir() or table.name == "scores.parquet") and (folder / "texts.parquet").exists()
+    return folder / name if is_filled and (folder / name).exists() else None

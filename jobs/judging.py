@@ -53,6 +53,9 @@ class Judging:
     def collect(self, docket: Docket, then: Sequence[str] = ()) -> dict[str, Verdicts]:
         """`then` are the judges of later dockets, which must start before this one spends anything."""
         collector = Collector(self._spec, self._folder, docket)
+        for judge, tally in collector.tallies.items():
+            if earlier := self._tallies.get((docket.name, judge)):
+                tally.continue_from(earlier)
         if self._halted:
             collector.stop(self._halted)
         elif collector.has_work():
@@ -61,7 +64,10 @@ class Judging:
         self._tallies |= {(docket.name, judge): tally for judge, tally in collector.tallies.items()}
         if collector.unsaved:
             raise WorkLeft(f"Stopped spending: {collector.unsaved}.")
-        return {judge: board.verdicts() for judge, board in collector.boards.items()}
+        return collector.verdicts()
+
+    def saved(self, docket: Docket) -> dict[str, Verdicts]:
+        return Collector(self._spec, self._folder, docket).verdicts()
 
     def estimate(self, docket: Docket) -> Summary:
         boards = Collector(self._spec, self._folder, docket).boards
@@ -87,6 +93,9 @@ class Judging:
                 for (name, judge), tally in self._tallies.items()
             ],
         }
+
+    def can_go_on(self) -> bool:
+        return not (self._halted or self._obstacles())
 
     def require_complete(self) -> None:
         if obstacles := self._obstacles():

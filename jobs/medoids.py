@@ -1,22 +1,30 @@
-"""`jurybox medoids`: cluster a table of scores around real examples."""
+"""`jurybox medoids`: cluster a table of scores around real examples, and audit its judges."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import yaml
 
 from cluster.session import Session
-from jobs.inputs import read_rows
+from jobs.extras import require_extra
+from jobs.inputs import beside, read_rows
+from jurybox.audit.analysis import Audit, Auditor, Texts
+from jurybox.audit.biases import BIASES
+from jurybox.audit.context import read_filled_texts, read_texts
+from jurybox.audit.findings import findings_table, is_bias, largest_biases, sentence
+from jurybox.errors import InputError, suggest
 from jurybox.folder import RunFolder, Summary
-from jurybox.mapping import Map
+from jurybox.report.findings import finding_sections
 from jurybox.report.medoids import medoid_sections
 from jurybox.report.page import render
-from jurybox.tensor.clustering import Clustering, multiway_pam
-from jurybox.tensor.completion import complete, held_out_rmse
+from jurybox.spec import EMBEDDER
+from jurybox.tensor.clustering import multiway_pam
+from jurybox.tensor.outputs import clusters_table, completed_table, summary_of
 from jurybox.tensor.scores import ScoreTensor, default_modes, score_tensors
 
-_ITEMS_WORTH_RAY = 10_000  # A search takes about half a second from here on.
+_ITEMS_WORTH_RAY = 500_000  # A search takes about a second from here on.
 
 
 def medoids(
@@ -31,38 +39,39 @@ def medoids(
     seed: int = 0,
     tasks: int | None = None,
     where: Sequence[str] = (),
+    texts: Sequence[str] = (),
+    answers: Path | None = None,
+    human: Path | None = None,
+    typical: float | None = None,
+    embedder: str = EMBEDDER,
+    panel_error: float | None = None,
 ) -> Summary:
-    rows = read_rows(table, "scores.parquet", [*(modes or ()), value], where)
-    tensors = score_tensors(rows, modes or default_modes(rows), value)
-    if tensors[0].criterion is not None:
-        for name in sorted({*rows.codes("criterion", optional=True)[1]} - {t.criterion for t in tensors}):
-            print(f"The criterion {name!r} has no {value} at all, and is left out.")
+    tensors = _read_tensors(table, modes, value, where)
+    item_texts = _read_texts(table, texts, tensors[0])
+    auditor = Auditor(tensors[0], answers or (None if modes else beside(table, "answers.parquet")), human)
     if tasks is None:
         longest = max(max(tensor.values.shape) for tensor in tensors)
-        tasks = session.connect().cpus if longest >= _ITEMS_WORTH_RAY else 0
-    map_parts = _ray_tasks(session) if tasks else map
-    fits = [
-        (
-            tensor,
-            multiway_pam(
-                tensor.values, clusters, method=method, seed=seed, map_parts=map_parts, parts=tasks or 1
-            ),
-        )
-        for tensor in tensors
-    ]
-    out.discard("summary.json", "completed.parquet")
-    out.write_table("clusters.parquet", pa.concat_tables(_clusters_table(*fit) for fit in fits))
-    if any(np.isnan(tensor.values).any() for tensor in tensors):
-        out.write_table(
-            "completed.parquet", pa.concat_tables(_completed_table(tensor, value) for tensor in tensors)
-        )
-    out.write_text(
-        "report.html", render("Clusters and medoids", [s for fit in fits for s in medoid_sections(*fit)])
-    )
-    results = {tensor.criterion: _result(tensor, fit, seed) for tensor, fit in fits}
-    summary = out.write_summary(
-        {"method": method, "ray_tasks": tasks, **(results.get(None) or {"criteria": results})}
-    )
+        tasks = session.connect().cpus if longest >= _ITEMS_WORTH_RAY and not session.is_private else 0
+    options: Summary = {"method": method, "seed": seed, "slack": typical or 0} | _ray_tasks(session, tasks)
+    fits = []
+    for tensor in tensors:
+        embeddings = None if typical is None else _embeddings(tensor, item_texts, embedder)
+        fits.append((tensor, multiway_pam(tensor.values, clusters, embeddings=embeddings, **options)))
+    audit = auditor.audit(fits, panel_error, seed)
+    results = {tensor.criterion: summary_of(tensor, fit, method, seed) for tensor, fit in fits}
+
+    out.discard("summary.json", "completed.parquet", "panel.yaml")
+    out.write_table("clusters.parquet", pa.concat_tables(clusters_table(*fit) for fit in fits))
+    out.write_table("findings.parquet", findings_table(audit.findings))
+    if any(fit.completion for _, fit in fits):
+        out.write_table("completed.parquet", pa.concat_tables(completed_table(*fit, value) for fit in fits))
+    if audit.panels:
+        voters = list(dict.fromkeys(judge for panel in audit.panels for judge in panel.judges))
+        out.write_text("panel.yaml", yaml.safe_dump({"vote": {"judges": voters}}, allow_unicode=True))
+    sections = [s for t, fit in fits for s in medoid_sections(t, fit, results[t.criterion], item_texts)]
+    out.write_text("report.html", render("Audit of judges", [*finding_sections(audit), *sections]))
+    summary = {"method": method, "ray_tasks": tasks, **(results.get(None) or {"criteria": results})}
+    summary = out.write_summary(summary | _audit_summary(audit))
     print(*describe_medoids(summary), f"Report: {out.place / 'report.html'}", sep="\n")
     return summary
 
@@ -73,56 +82,77 @@ def describe_medoids(summary: Summary) -> list[str]:
         errors = f"RMSE-M {result['rmse_m']:.3f}, RMSE-C {result['rmse_c']:.3f}"
         lines.append(f"Medoids{criterion and ' for ' + criterion} ({errors})")
         lines += [f"  {mode}: {', '.join(items)}" for mode, items in result["medoids"].items()]
+        if result["completion_rmse"] is not None:
+            lines.append(f"  missing cells are predicted with RMSE {result['completion_rmse']:.3f}")
+    if summary["bias_tests"]:
+        lines.append(f"Biases: {summary['biases']:,} found in {summary['bias_tests']:,} tests")
+    else:
+        lines.append("Biases: not tested, for too few questions or evaluators")
+    lines += [f"  {said}" for said in summary["largest_biases"]]
+    for panel in summary["panels"]:
+        criteria = f" for {', '.join(panel['criteria'])}" if panel["criteria"] else ""
+        lines.append(
+            f"Panel{criteria}: {len(panel['judges'])} of {panel['of']} evaluators, off by {panel['error']:.3f}"
+        )
     return lines
 
 
-def _ray_tasks(session: Session) -> Map:
+def _read_tensors(
+    table: Path, modes: Sequence[str] | None, value: str, where: Sequence[str]
+) -> list[ScoreTensor]:
+    rows = read_rows(table, "scores.parquet", [*(modes or ()), value], where)
+    tensors = score_tensors(rows, modes or default_modes(rows), value)
+    if tensors[0].criterion is not None:
+        for name in sorted({*rows.codes("criterion", optional=True)[1]} - {t.criterion for t in tensors}):
+            print(f"The criterion {name!r} has no {value} at all, and is left out.")
+    return tensors
+
+
+def _read_texts(table: Path, given: Sequence[str], tensor: ScoreTensor) -> Texts:
+    filled = beside(table, "texts.parquet")
+    texts = read_filled_texts(filled) if filled else {}
+    for option in given:
+        mode, _, path = option.partition("=")
+        if mode not in tensor.items:
+            raise InputError(
+                f"--texts takes MODE=TABLE, and {mode!r} is no mode. {suggest(mode, tensor.items)}"
+            )
+        texts[mode] = read_texts(Path(path), mode)
+        if not texts[mode].keys() & tensor.items[mode]:
+            raise InputError(f"No id in {path} is an item of {mode}, such as {tensor.items[mode][0]!r}.")
+    return texts
+
+
+def _embeddings(tensor: ScoreTensor, texts: Texts, embedder: str) -> dict[int, np.ndarray]:
+    require_extra("models", "--typical")
+    from jurybox.language.embedding import embed
+
+    own = {
+        place: [texts.get(mode, {}).get(item, "") for item in items]
+        for place, (mode, items) in enumerate(tensor.items.items())
+    }
+    if not (whole := {place: written for place, written in own.items() if all(written)}):
+        raise InputError(
+            "--typical needs a text for every item of some mode. Give them with --texts MODE=TABLE."
+        )
+    return {place: embed(written, embedder) for place, written in whole.items()}
+
+
+def _ray_tasks(session: Session, tasks: int) -> Summary:
+    if not tasks:
+        return {}
     session.connect()
     from cluster.tasks import TaskMap
 
-    return TaskMap()
+    return {"map_parts": TaskMap(), "parts": tasks}
 
 
-def _result(tensor: ScoreTensor, fit: Clustering, seed: int) -> Summary:
-    missing = int(np.isnan(tensor.values).sum())
-    chosen = zip(tensor.items.items(), fit.medoids, strict=True)
+def _audit_summary(audit: Audit) -> Summary:
     return {
-        "shape": list(tensor.values.shape),
-        "clusters": [len(own) for own in fit.medoids],
-        "rmse_m": fit.rmse_m,
-        "rmse_c": fit.rmse_c,
-        "medoids": {mode: [items[medoid] for medoid in own] for (mode, items), own in chosen},
-        "repeated_cells": tensor.repeated_cells,
-        "missing_cells": missing,
-        "predicted_medoid_cells": int(np.isnan(tensor.values[np.ix_(*fit.medoids)]).sum()),
-        "completion_rmse": held_out_rmse(tensor.values, seed) if missing else None,
-        "unscored_items": tensor.unscored,
+        "roles": audit.roles and audit.roles._asdict(),
+        "questions_audited": audit.questions,
+        "bias_tests": sum(finding.kind in BIASES for finding in audit.findings),
+        "biases": sum(map(is_bias, audit.findings)),
+        "largest_biases": [sentence(finding) for finding in largest_biases(audit.findings, 1)],
+        "panels": [panel._asdict() for panel in audit.panels],
     }
-
-
-def _clusters_table(tensor: ScoreTensor, fit: Clustering) -> pa.Table:
-    rows = []
-    for (mode, items), medoids, labels in zip(tensor.items.items(), fit.medoids, fit.labels, strict=True):
-        rows += [
-            (mode, items[i], cluster, bool(medoids[cluster] == i))
-            for i, cluster in enumerate(labels.tolist())
-        ]
-        rows += [(mode, item, None, False) for item in tensor.unscored[mode]]
-    return _with_criterion(
-        pa.table(list(zip(*rows, strict=True)), ["mode", "item", "cluster", "is_medoid"]), tensor
-    )
-
-
-def _completed_table(tensor: ScoreTensor, value: str) -> pa.Table:
-    cells = np.indices(tensor.values.shape, np.int32).reshape(tensor.values.ndim, -1)
-    columns = {
-        mode: pa.array(items).take(at) for (mode, items), at in zip(tensor.items.items(), cells, strict=True)
-    }
-    scores = {value: complete(tensor.values).ravel(), "predicted": np.isnan(tensor.values).ravel()}
-    return _with_criterion(pa.table(columns | scores), tensor)
-
-
-def _with_criterion(table: pa.Table, tensor: ScoreTensor) -> pa.Table:
-    if tensor.criterion is None:
-        return table
-    return table.append_column("criterion", pa.repeat(tensor.criterion, len(table)))

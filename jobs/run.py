@@ -50,9 +50,9 @@ def run(spec: Spec, out: RunFolder, session: Session) -> Summary:
     if spec.fill:
         job = partial(fill, spec, others=[out.place / "vote"])
         stage("fill", job, "scores.parquet", settings(*judging, "fill"), _digests(FillPlan(spec).images))
-        scores = out.path / "fill" / "scores.parquet"
+        scores, *context = (out.fetch(f"fill/{name}.parquet") for name in ("scores", "texts", "answers"))
         job = partial(medoids, scores, seed=spec.seed, **spec.medoids.model_dump())
-        stage("medoids", job, "clusters.parquet", scores, settings("medoids", "seed"))
+        stage("medoids", job, "clusters.parquet", scores, context, settings("medoids", "seed"))
     if _votes(spec):
         job = partial(vote, spec, others=[out.place / "fill"])
         stage(

@@ -23,11 +23,11 @@ async def show_tallies(
 
     def show() -> None:
         for judge, tally in tallies.items():
-            now, done = time.monotonic(), docket.size - tally.statuses["not_asked"]
+            now, done = time.monotonic(), tally.wanted() - tally.statuses["not_asked"]
             recent[judge].append((now, tally.replies_paid))
             since, paid_then = recent[judge][0]
             rate = 60 * (tally.replies_paid - paid_then) / (now - since or 1)
-            progress.show(f"{docket.name} by {judge}", done, docket.size, _note(tally, done, rate))
+            progress.show(f"{docket.name} by {judge}", done, tally.wanted(), _note(tally, done, rate))
 
     async def keep_showing() -> None:
         while True:

@@ -17,7 +17,7 @@ def vote(
     spec: Spec, out: RunFolder, session: Session, dry_run: bool = False, others: Sequence[Place] = ()
 ) -> Summary:
     plan = VotePlan(spec)
-    with Judging(spec, plan.judges, out.place, session, others) as judging:
+    with Judging(plan.spec, plan.judges, out.place, session, others) as judging:
         if dry_run:
             return {"votes": judging.estimate(plan.docket())}
         votes = plan.votes_table(judging.collect(plan.docket()))

@@ -14,6 +14,8 @@ from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, Po
 from jurybox.errors import InputError, suggest
 from jurybox.templates import check_template
 
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+
 
 def _beside_spec(path: Path, info: pydantic.ValidationInfo) -> Path:
     return (info.context or Path.cwd()) / path.expanduser()
@@ -119,6 +121,9 @@ class Fill(Section):
     answer_tokens: PositiveInt = 1024
     evaluators: TablePath | None = None
     judges: Annotated[list[Text], Field(min_length=1)] | None = None
+    share: Annotated[float, Field(gt=0, le=1)] | None = None
+    calls: PositiveInt | None = None
+    target_rmse: PositiveFloat | None = None
 
     @pydantic.model_validator(mode="after")
     def _has_one_source_of_answers(self) -> Self:
@@ -130,6 +135,10 @@ class Fill(Section):
 class Medoids(Section):
     clusters: list[PositiveInt] | Literal["auto"] = "auto"
     method: Literal["pam", "paper", "tbm"] = "pam"
+    human: TablePath | None = None
+    typical: NonNegativeFloat | None = None
+    embedder: ModelName = EMBEDDER
+    panel_error: NonNegativeFloat | None = None
 
 
 class Elo(Section):
@@ -200,7 +209,9 @@ class Spec(Section):
                 raise ValueError(f"judges.{name}: unknown provider {judge.provider!r}. {hint}")
         fill, vote = self.fill, self.vote
         named = [*(fill.judges or ()), fill.answer_with] if fill else []
-        for mention in filter(None, [*named, *((vote.judges or ()) if vote else ())]):
+        # With personas, voters may be evaluators, which only their table can tell.
+        voters = vote.judges or () if vote and not (fill and fill.evaluators) else ()
+        for mention in filter(None, [*named, *voters]):
             if mention not in self.judges:
                 raise ValueError(f"unknown judge {mention!r}. {suggest(mention, self.judges)}")
         return self

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,8 +87,8 @@ class Place:
 
 
 @contextmanager
-def readable(given: str, inside: str) -> Iterator[Path]:
-    """A path to an input. From object storage it is fetched; of a folder that has `inside`, only that."""
+def readable(given: str, inside: Sequence[str]) -> Iterator[Path]:
+    """A path to an input. From object storage it is fetched; of a run folder, only what `inside` names."""
     place = Place.of(given)
     if place.is_local:
         yield Path(given)
@@ -97,8 +97,12 @@ def readable(given: str, inside: str) -> Iterator[Path]:
         try:
             if not place.exists():
                 raise InputError(f"{place} does not exist.")
-            place = place / inside if (place / inside).exists() else place
-            place.copy_to(Place.of(Path(scratch, place.name)))
+            copy = Place.of(Path(scratch, place.name))
+            if (place / inside[0]).exists():
+                for name in inside:
+                    (place / name).copy_to(copy / name)
+            else:
+                place.copy_to(copy)
         except OSError as error:
             raise InputError(f"Cannot read {place}: {error}") from error
         yield Path(scratch, place.name)

@@ -1,5 +1,6 @@
 """Calls paid twice after kill -9, with 32 allowed in flight."""
 
+import logging
 import os
 import tempfile
 from pathlib import Path
@@ -17,6 +18,7 @@ def measure(victim: str, calls: int, out: str = "", **limits: float) -> None:
     with (
         Provider(SECONDS_A_CALL) as provider,
         tempfile.TemporaryDirectory() as folder,
+        start_cluster() as cluster,
         cluster.worker_node() as node,
     ):
         command = study(Path(folder), provider, calls, actors=2, **limits)
@@ -37,6 +39,7 @@ def measure(victim: str, calls: int, out: str = "", **limits: float) -> None:
 
 
 if __name__ == "__main__":
+    logging.getLogger("werkzeug").disabled = True
     (s3 := ThreadedMotoServer("127.0.0.1", 0, verbose=False)).start()
     endpoint = f"http://127.0.0.1:{s3.get_host_and_port()[1]}"
     os.environ.update(
@@ -48,9 +51,8 @@ if __name__ == "__main__":
     S3FileSystem(endpoint_override=endpoint, region="us-east-1", allow_bucket_creation=True).create_dir(
         "runs"
     )
-    with start_cluster() as cluster:
-        for victim in ("driver", "actor", "node"):
-            measure(victim, 400, rpm=3000)
-            measure(victim, 2000)
-        measure("driver", 400, "s3://runs/paced", rpm=3000)
+    for victim in ("driver", "actor", "node"):
+        measure(victim, 400, rpm=3000)
+        measure(victim, 2000)
+    measure("driver", 400, "s3://runs/paced", rpm=3000)
     s3.stop()

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from jurybox.spec import Spec
 
 PAID_TRIES = 3
 UNFINISHED = ("failed", "not_asked")  # The statuses that leave a job incomplete.
+NOT_SAMPLED = "not_sampled"
 _ASKED_AGAIN = ("invalid", "truncated")
 _CAP_GROWTH = 4
 _STATUS_OF = {"passing": "failed", "throttled": "failed", "fatal": "failed"}
@@ -30,6 +31,7 @@ class Docket(NamedTuple):
     size: int
     request: Callable[[str, int], Request]
     read: Callable[[str, Reply], Verdict]
+    sampled: Mapping[str, np.ndarray] | None = None  # Each judge's rows to ask, where not all are.
 
 
 def identity_of(spec: Spec, name: str, panel: Sequence[str]) -> str:
@@ -105,6 +107,13 @@ class Board:
 
     def saved_replies(self) -> int:
         return int(np.count_nonzero(self._tries))
+
+    def leave_out_unsampled(self) -> None:
+        """After the ledger is read, as its replies are free."""
+        if self.docket.sampled is not None:
+            unsampled = self._final() == 0
+            unsampled[self._slots[self.docket.sampled[self.judge]]] = False
+            self._tries[0, unsampled] = self._code(Verdict(NOT_SAMPLED))
 
     def pending(self) -> np.ndarray:
         """The slots that need a call, in the docket's order, in which prompts share their start."""

@@ -16,7 +16,7 @@ from jurybox.judging.quota import Quota
 from jurybox.judging.saving import Saver
 from jurybox.judging.sending import Sender
 from jurybox.judging.tally import Tally
-from jurybox.judging.verdicts import Verdict
+from jurybox.judging.verdicts import Verdict, Verdicts
 from jurybox.spec import Spec
 from jurybox.storage import Place
 
@@ -37,9 +37,11 @@ class Collector:
         self._spec, self._folder = spec, folder
         self.boards = {judge: Board(spec, docket, judge) for judge in docket.judges}
         self.balance = read_ledger(folder, self._absorb)
-        self.tallies = {
-            judge: Tally(board.statuses(), board.saved_replies()) for judge, board in self.boards.items()
-        }
+        self.tallies = {}
+        for judge, board in self.boards.items():
+            saved = board.saved_replies()
+            board.leave_out_unsampled()
+            self.tallies[judge] = Tally(board.statuses(), saved)
         self.unsaved = ""  # Why replies of this run are not in the ledger.
 
     def live_calls(self) -> dict[str, int]:
@@ -48,6 +50,9 @@ class Collector:
         return {
             judge: calls for judge, calls in pending.items() if calls and not self._spec.is_batched(judge)
         }
+
+    def verdicts(self) -> dict[str, Verdicts]:
+        return {judge: board.verdicts() for judge, board in self.boards.items()}
 
     def has_work(self) -> bool:
         return any(tally.statuses["not_asked"] or self._open_batches(j) for j, tally in self.tallies.items())

@@ -22,6 +22,8 @@ _ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Projec
 class DirectCalls:
     def __init__(self, provider: Provider, key: str | None, wires: Mapping[str, Wire]) -> None:
         self._wires = wires
+        for name, wire in wires.items():
+            wire.body(Request(name, "", "", 1))  # The first is slow, and would use up a paced call's turn.
         if not (key := key or os.environ.get("OPENAI_API_KEY", "").strip()):
             raise InputError("The variable OPENAI_API_KEY is not set where the judges run.")
         default = os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
-from jurybox.judging.board import UNFINISHED
+from jurybox.judging.board import NOT_SAMPLED, UNFINISHED
 from jurybox.judging.exchange import Failure, Reply
 
 _FAILURES_IN_A_ROW = 20
@@ -25,6 +25,12 @@ class Tally:
         self._failures_in_a_row = self._silent_sends = self._useless_calls = 0
         self._silent_until = 0.0
         self._stopping = asyncio.Event()
+
+    def continue_from(self, earlier: "Tally") -> None:
+        """Take over the counts of an earlier round on the same docket."""
+        for name in ("replies_reused", "replies_paid", "input_tokens", "cached_tokens", "output_tokens"):
+            setattr(self, name, getattr(earlier, name))
+        self.cost_usd, self.errors, self.maybe_paid = earlier.cost_usd, earlier.errors, earlier.maybe_paid
 
     def count(self, result: Reply | Failure) -> None:
         if isinstance(result, Reply):
@@ -82,13 +88,16 @@ class Tally:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._stopping.wait(), seconds)
 
+    def wanted(self) -> int:
+        return self.statuses.total() - self.statuses[NOT_SAMPLED]
+
     def has_replied(self) -> bool:
         return bool(self.replies_paid or self.replies_reused)
 
     def calls_left(self) -> int:
         """Rejections are their calls' own fault only if they are few; else the judge's settings are."""
         rejected = self.statuses["rejected"]
-        are_few = self.has_replied() and rejected <= max(_FAILURES_IN_A_ROW, self.statuses.total() / 10)
+        are_few = self.has_replied() and rejected <= max(_FAILURES_IN_A_ROW, self.wanted() / 10)
         return sum(self.statuses[status] for status in UNFINISHED) + (0 if are_few else rejected)
 
     def summary(self) -> dict[str, object]:

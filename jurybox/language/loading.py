@@ -1,4 +1,4 @@
-"""Loading a causal language model and its tokenizer."""
+"""Loading a language model and its tokenizer."""
 
 from typing import Any
 
@@ -10,10 +10,10 @@ from jurybox.errors import InputError
 transformers.logging.disable_progress_bar()
 
 
-def load_model(name: str) -> Any:
+def load_model(name: str, kind: Any = transformers.AutoModelForCausalLM) -> Any:
     """On a GPU in bfloat16 where there is one, else in float32."""
     on_gpu = torch.cuda.is_available()
-    model = _load(transformers.AutoModelForCausalLM, name, dtype=torch.bfloat16 if on_gpu else torch.float32)
+    model = _load(kind, name, dtype=torch.bfloat16 if on_gpu else torch.float32)
     return model.to("cuda" if on_gpu else "cpu").eval()
 
 

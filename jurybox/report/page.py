@@ -21,6 +21,8 @@ class Section:
     rows: Sequence[Mapping[str, object]] = ()
     listing: Sequence[str] = ()
     links: Sequence[str] = ()
+    points: Sequence[str] = ()
+    note: str = ""
 
 
 def render(title: str, sections: Sequence[Section]) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from jurybox.errors import InputError
+from jurybox.evaluators import with_evaluators_as_judges
 from jurybox.judging.board import Docket
 from jurybox.judging.exchange import Request
 from jurybox.judging.prompts import people_come_first, prompts_for
@@ -20,7 +21,8 @@ MOST_OBJECTS = 5_000_000
 class VotePlan:
     def __init__(self, spec: Spec) -> None:
         spec.require("vote", "judges")
-        self._spec, self.study = spec, load_study(spec, "vote")
+        self.spec = spec = with_evaluators_as_judges(spec)
+        self.study = load_study(spec, "vote")
         self.settings = spec.vote or Vote()
         self.judges = list(dict.fromkeys(self.settings.judges or spec.judges))
         self._people = self.study.people()
@@ -55,14 +57,14 @@ class VotePlan:
             .indices.to_numpy()
         )
         two_people = people[:, 0] != people[:, 1]
-        first_case = np.where(two_people & (not people_come_first(self._spec)), cases[:, 0], -1)
+        first_case = np.where(two_people & (not people_come_first(self.spec)), cases[:, 0], -1)
         keys = [two_people, first_case, people[:, 0], people[:, 1], questions[self.pairs[:, 0]], cases[:, 0]]
         return np.lexsort(keys[::-1])
 
     def _can_be_told_apart(self, pairs: np.ndarray) -> np.ndarray:
         """A vote between two people with one profile and no history to show would be a coin toss."""
         looks = {
-            name: (person.description, name if self._spec.history and person.history else None)
+            name: (person.description, name if self.spec.history and person.history else None)
             for name, person in self._people.items()
         }
         numbers: dict[object, int] = {}
@@ -72,7 +74,7 @@ class VotePlan:
         return seen[pairs[:, 0]] != seen[pairs[:, 1]]
 
     def docket(self) -> Docket:
-        criteria = list(self._spec.criteria)
+        criteria = list(self.spec.criteria)
         objects = [(self._people[person], self.study.cases[case]) for person, case in self.objects]
         firsts, seconds = (memoryview(side.copy()) for side in self.pairs[self._asking_order].T)
 
@@ -88,7 +90,7 @@ class VotePlan:
 
     def votes_table(self, verdicts: Mapping[str, Verdicts]) -> pa.Table:
         """In schedule order, whatever order the replies came in."""
-        criteria = list(self._spec.criteria)
+        criteria = list(self.spec.criteria)
         criterion, pair, judge = np.indices((len(criteria), len(self.pairs), len(self.judges))).reshape(3, -1)
         asked = (judge * len(criteria) + criterion) * len(self.pairs) + np.argsort(self._asking_order)[pair]
         joined = Verdicts.joined(verdicts[name] for name in self.judges)
@@ -104,7 +106,7 @@ class VotePlan:
             "winner": votes.column("value", pa.string()),
             "status": votes.column("status", pa.string()),
         }
-        if any(self._spec.judges[name].logprobs for name in self.judges):
+        if any(self.spec.judges[name].logprobs for name in self.judges):
             columns["chance_a"] = votes.column("expected", pa.float64())
         if NOBODY not in self.study.profiles:
             for side, rows in (("a", a), ("b", b)):

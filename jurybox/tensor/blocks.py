@@ -2,63 +2,78 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
-from jurybox.tensor.completion import complete
+from jurybox.tensor.modes import Pools, Slices, one_hot, pool_rest, unfold
 
 Labels = Sequence[np.ndarray]  # For each mode, each item's cluster. No cluster is empty.
+_CELLS_AT_A_TIME = 1 << 16
 
 
 class Blocks:
-    """A tensor, centred for precision. Missing cells add to no sum, and are predicted only as stand-ins."""
+    """Missing cells add to no sum, and their predictions serve only as stand-ins."""
 
-    def __init__(self, values: np.ndarray) -> None:
-        known = ~np.isnan(values)
-        self.shape = values.shape
-        self.known_cells = int(known.sum())
-        self.filled = np.ascontiguousarray(complete(values) - np.nanmean(values))
-        self._known = None if self.known_cells == values.size else np.ascontiguousarray(known, float)
-        self._observed = self.filled if self._known is None else self.filled * self._known
+    def __init__(self, values: np.ndarray, filled: np.ndarray | None = None) -> None:
+        """`filled` is needed where `values` has missing cells. A whole tensor is rarely copied."""
+        self.shape, self.known_cells = values.shape, values.size
+        self.filled = self._observed = np.ascontiguousarray(values)
+        self._known: Pools | None = None
+        if filled is not None:
+            known = np.ascontiguousarray(~np.isnan(values), float)
+            self.filled = np.ascontiguousarray(filled - np.nanmean(values))
+            self._observed, self._known, self.known_cells = (
+                self.filled * known,
+                Pools(known),
+                int(known.sum()),
+            )
+        elif abs((sample := self.filled.ravel()[:: values.size // 1000 + 1]).mean()) > 10 * sample.std():
+            self.filled = self._observed = self.filled - sample.mean()  # Else differences would drown.
+        self._sums = Pools(self._observed)
+        self.slices = [Slices(self.filled, mode) for mode in range(values.ndim)]
         self.squares = float(np.vdot(self._observed, self._observed))
         # Losses closer than this are equal, so rounding never decides between two exchanges.
-        self.tolerance = 1e-11 * self.squares
+        self.tolerance = 1e-12 * self.squares
 
     def slice_sums(self, mode: int, labels: Labels) -> tuple[np.ndarray, np.ndarray]:
         """Sums and counts [item, block] of each slice's known cells in the other modes' blocks.
 
         With no cell missing, all slices have the same counts, and these have one row.
         """
-        sums = _pool(self._observed, mode, labels)
-        if self._known is not None:
-            return sums, _pool(self._known, mode, labels)
-        sizes = [np.bincount(own) for other, own in enumerate(labels) if other != mode]
-        return sums, reduce(np.multiply.outer, sizes).reshape(1, -1).astype(float)
+        sums = self._sums.of(mode, labels)
+        if self._known:
+            return sums, self._known.of(mode, labels)
+        return sums, _block_sizes([np.bincount(own) for other, own in enumerate(labels) if other != mode])
+
+    def weighted_sums(self, mode: int, members: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """As `slice_sums`, with each mode's items weighted [cluster, item]."""
+        others = {other: own for other, own in enumerate(members) if other != mode}
+        sums = pool_rest(self._observed, mode, others)
+        if self._known:
+            return sums, pool_rest(self._known.tensor, mode, others)
+        return sums, _block_sizes([own.sum(1) for own in others.values()])
 
     def stand_ins(self, mode: int, medoids: Sequence[np.ndarray]) -> np.ndarray:
         """Each slice's cells [item, block] at the other modes' medoids."""
-        index = [np.arange(self.shape[mode]) if other == mode else own for other, own in enumerate(medoids)]
-        return unfold(self.filled[np.ix_(*index)], mode)
+        index: list[slice | np.ndarray] = [slice(None), *np.ix_(*medoids[:mode], *medoids[mode + 1 :])]
+        return self.slices[mode].first[tuple(index)].reshape(self.shape[mode], -1)
 
     def squared_error(self, labels: Labels, block_values: np.ndarray) -> float:
-        """Cell by cell, which unlike a difference of sums is exact for a perfect fit."""
-        errors = block_values[np.ix_(*labels)] - self.filled
-        errors = errors if self._known is None else errors * self._known
-        return float(np.vdot(errors, errors))
+        sums, counts = self.slice_sums(0, labels)
+        own = unfold(block_values, 0)[labels[0]]
+        error = self.squares + float(np.vdot(own, counts * own - 2 * sums))
+        return error if error > 1e6 * self.tolerance else self._error_by_cell(labels, block_values)
 
-    def distances(self, mode: int, item: int) -> np.ndarray:
-        """Squared distances from one slice to every slice of its mode."""
-        slices, norms = self.slices[mode], self._norms[mode]
-        return np.maximum(norms + norms[item] - 2 * slices @ slices[item], 0)
-
-    @cached_property
-    def slices(self) -> list[np.ndarray]:
-        return [unfold(self.filled, mode) for mode in range(len(self.shape))]
-
-    @cached_property
-    def _norms(self) -> list[np.ndarray]:
-        return [np.einsum("ij,ij->i", slices, slices) for slices in self.slices]
+    def _error_by_cell(self, labels: Labels, block_values: np.ndarray) -> float:
+        """A difference of sums is not exact for a fit that is nearly perfect."""
+        rows, error = max(_CELLS_AT_A_TIME // math.prod(self.shape[1:]), 1), 0.0
+        for start in range(0, self.shape[0], rows):
+            part = slice(start, start + rows)
+            errors = block_values[np.ix_(labels[0][part], *labels[1:])] - self.filled[part]
+            errors *= self._known.tensor[part] if self._known else 1
+            error += float(np.vdot(errors, errors))
+        return error
 
 
 def costs(sums: np.ndarray, counts: np.ndarray, stand_ins: np.ndarray) -> np.ndarray:
@@ -71,29 +86,17 @@ def costs(sums: np.ndarray, counts: np.ndarray, stand_ins: np.ndarray) -> np.nda
 def cluster_means(sums: np.ndarray, counts: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Block means [cluster, block]; the tensor's mean where a block has no known cell."""
     members = one_hot(labels)
-    return (members @ sums) / np.maximum(members @ np.broadcast_to(counts, sums.shape), 1)
+    return (members @ sums) / np.maximum(cluster_counts(counts, members), 1)
 
 
-def one_hot(labels: np.ndarray) -> np.ndarray:
-    return (np.arange(labels.max() + 1)[:, None] == labels).astype(float)
+def cluster_counts(counts: np.ndarray, members: np.ndarray) -> np.ndarray:
+    return members @ counts if len(counts) > 1 else members.sum(1, keepdims=True) * counts
 
 
 def first_least(values: np.ndarray, tolerance: float) -> np.ndarray:
-    """Along the last axis, the first position within `tolerance` of the least."""
-    return (values <= values.min(-1, keepdims=True) + tolerance).argmax(-1)
+    """Along the first axis, the first position within `tolerance` of the least."""
+    return (values <= values.min(0) + tolerance).argmax(0)
 
 
-def unfold(tensor: np.ndarray, mode: int) -> np.ndarray:
-    return np.moveaxis(tensor, mode, 0).reshape(tensor.shape[mode], -1)
-
-
-def _pool(tensor: np.ndarray, kept_mode: int, labels: Labels) -> np.ndarray:
-    # Largest mode first: it shrinks the tensor most. Reshaping around a mode copies nothing.
-    for mode in sorted(set(range(tensor.ndim)) - {kept_mode}, key=lambda mode: -len(labels[mode])):
-        before, after, members = tensor.shape[:mode], tensor.shape[mode + 1 :], one_hot(labels[mode])
-        if after:
-            pooled = members @ tensor.reshape(math.prod(before), -1, math.prod(after))
-        else:
-            pooled = tensor.reshape(math.prod(before), -1) @ members.T
-        tensor = pooled.reshape(*before, -1, *after)
-    return unfold(tensor, kept_mode)
+def _block_sizes(sizes: Sequence[np.ndarray]) -> np.ndarray:
+    return reduce(np.multiply.outer, sizes).reshape(1, -1).astype(float)

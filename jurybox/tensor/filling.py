@@ -7,16 +7,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from jurybox.errors import InputError
+from jurybox.evaluators import evaluators_of, read_personas
 from jurybox.images import Image, read_texts_and_images
 from jurybox.judging.board import UNFINISHED, Docket
 from jurybox.judging.exchange import Request
 from jurybox.judging.prompts import prompts_for
 from jurybox.judging.verdicts import Verdict, Verdicts, read_answer
-from jurybox.people import Person
 from jurybox.spec import Spec
-from jurybox.study import Case, read_profiles
-from jurybox.table_files import repeated
+from jurybox.study import Case
 from jurybox.tables import Table
 
 Answers = Mapping[tuple[str, str], Verdict]  # By question and answerer.
@@ -33,16 +31,13 @@ class FillPlan:
             n: Case(text, image=image) for n, text, image in zip(table.ids(), texts, images, strict=True)
         }
         self._answer_images: dict[tuple[str, str], Image] = {}
-        self._answerers = _read_personas(spec.fill.answerers) if spec.fill.answerers else {}
-        self._personas = _read_personas(spec.fill.evaluators) if spec.fill.evaluators else {"": ""}
-        self.judges = list(dict.fromkeys(spec.fill.judges or spec.judges))
+        self._answerers = read_personas(spec.fill.answerers) if spec.fill.answerers else {}
+        self.judges, self._personas, self._evaluators = evaluators_of(spec)
         self.given = self._read_answers(spec.fill.answers) if spec.fill.answers else {}
         self.wanted = list(product(self._questions, self._answerers))
         self.images = [*filter(None, images), *self._answer_images.values()]
         self._writers = list(filter(None, [spec.fill.answer_with]))
         self._prompts = prompts_for(spec, [*self._writers, *self.judges], bool(self.images))
-        if twice := repeated([self._evaluator(*both) for both in product(self.judges, self._personas)]):
-            raise InputError(f"Two evaluators would both be named {twice[0]!r}. Rename a judge or a persona.")
 
     def answering(self) -> Docket:
         def request(judge: str, row: int) -> Request:
@@ -71,9 +66,35 @@ class FillPlan:
             "scores", self.judges, size, request, lambda j, reply: self._prompts[j].read_score(reply)
         )
 
+    def cells(self, answers: Answers) -> np.ndarray:
+        """The rows of `scoring` as [criterion, question, answerer, persona]; -1 where there is no answer."""
+        keys = [key for key in sorted(answers) if answers[key].status == "ok"]
+        questions, answerers = (
+            np.unique([key[side] for key in keys], return_inverse=True) for side in (0, 1)
+        )
+        turns = len(self._personas), len(self._spec.criteria)
+        rows = np.full((*turns, len(questions[0]), len(answerers[0])), -1)
+        rows[:, :, questions[1], answerers[1]] = np.arange(turns[0] * turns[1] * len(keys)).reshape(
+            *turns, len(keys)
+        )
+        return np.moveaxis(rows, 0, -1)
+
+    def texts_table(self) -> pa.Table:
+        """What `medoids` shows for each item."""
+        evaluators = {
+            name: "; ".join(filter(None, [self._spec.judges[judge].persona, self._personas[persona]]))
+            for name, (judge, persona) in self._evaluators.items()
+        }
+        questions = {name: question.text for name, question in self._questions.items()}
+        texts = {"question": questions, "answerer": self._answerers, "evaluator": evaluators}
+        rows = [
+            {"mode": m, "id": i, "text": text} for m, own in texts.items() for i, text in own.items() if text
+        ]
+        return pa.Table.from_pylist(rows, pa.schema((name, pa.string()) for name in ("mode", "id", "text")))
+
     def scores_table(self, answers: Answers, verdicts: Mapping[str, Verdicts]) -> pa.Table:
         keys, criteria = sorted(answers), list(self._spec.criteria)
-        evaluators = [self._evaluator(*both) for both in product(self.judges, self._personas)]
+        evaluators = list(self._evaluators)
         evaluator, criterion, answer = np.indices(
             (len(evaluators), len(criteria), len(keys)), np.int32
         ).reshape(3, -1)
@@ -97,9 +118,6 @@ class FillPlan:
             columns["expected_score"] = cells.column("expected", pa.float64())
         return pa.table(columns)
 
-    def _evaluator(self, judge: str, persona: str) -> str:
-        return f"{judge}/{persona}" if persona and len(self.judges) > 1 else persona or judge
-
     def _read_answers(self, path: Path) -> Answers:
         table = Table.read(path, ["question", "answerer"])
         keys = list(zip(table.references("question", self._questions), table.texts("answerer"), strict=True))
@@ -116,8 +134,3 @@ def answers_table(answers: Answers) -> pa.Table:
     rows = [(*key, verdict.value, verdict.status) for key, verdict in answers.items()]
     schema = pa.schema((name, pa.string()) for name in ["question", "answerer", "text", "status"])
     return pa.table(list(zip(*rows, strict=True)), schema=schema)
-
-
-def _read_personas(path: Path) -> dict[str, str]:
-    """A persona with no profile is described by its id."""
-    return {name: Person(profile).description or name for name, profile in read_profiles(path).items()}

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jurybox.mapping import Map
 from jurybox.tensor.blocks import Blocks, first_least
-from jurybox.tensor.swaps import ModeSearch
+from jurybox.tensor.swaps import MOST_ITEMS_ALL_TRIED, ModeSearch, Spread
 
 _MOST_STARTS = 200
 _WORK_OF_ALL_STARTS = 50_000_000  # In cells plus cost-matrix entries. Not a time, so a seed fixes the result.
@@ -23,29 +22,29 @@ class Solution(NamedTuple):
 def build(blocks: Blocks, clusters: Sequence[int]) -> Solution:
     """The most central slice, then each time the slice farthest from those chosen."""
     medoids, labels = [], []
-    for mode, count in enumerate(clusters):
-        slices = blocks.slices[mode]
+    for slices, count in zip(blocks.slices, clusters, strict=True):
         # The least summed squared distance to all slices is the least distance to their mean.
-        from_mean = np.einsum("ij,ij->i", slices, slices) - 2 * slices @ slices.mean(0)
+        from_mean = slices.distances(slices.means(np.ones((1, len(slices)))))[0]
         chosen = [int(first_least(from_mean, blocks.tolerance))]
-        distances = [blocks.distances(mode, chosen[0])]
+        distances = [slices.distances_from(chosen[0])]
+        nearest = distances[0]
         while len(chosen) < count:
-            nearest = np.min(distances, axis=0)
+            nearest = np.minimum(nearest, distances[-1])
             nearest[chosen] = -np.inf
             chosen.append(int(first_least(-nearest, blocks.tolerance)))
-            distances.append(blocks.distances(mode, chosen[-1]))
+            distances.append(slices.distances_from(chosen[-1]))
         medoids.append(np.array(chosen))
-        labels.append(first_least(np.stack(distances, 1), blocks.tolerance))
+        labels.append(first_least(np.stack(distances), blocks.tolerance))
         labels[-1][chosen] = np.arange(count)
     return Solution(medoids, labels)
 
 
-def swap(blocks: Blocks, start: Solution, map_parts: Map, parts: int) -> Solution:
+def swap(blocks: Blocks, start: Solution, spread: Spread, random: np.random.Generator) -> Solution:
     """Mode after mode, reassign and make the best exchange, until no mode lowers the loss."""
     medoids, labels, loss = list(start.medoids), list(start.labels), np.inf
     settled = 0
     for mode in cycle(range(len(medoids))):
-        found = _search(blocks, mode, medoids, labels).best_exchange(medoids[mode], map_parts, parts)
+        found = mode_search(blocks, mode, medoids, labels).best_exchange(medoids[mode], spread, random)
         settled += 1
         if (lowered := blocks.squares + found.cost.sum()) < loss - blocks.tolerance:
             medoids[mode], labels[mode], loss, settled = found.medoids, found.labels, lowered, 0
@@ -54,10 +53,9 @@ def swap(blocks: Blocks, start: Solution, map_parts: Map, parts: int) -> Solutio
     return Solution(medoids, labels, loss)
 
 
-def restart(blocks: Blocks, best: Solution, seed: int, map_parts: Map, parts: int) -> Solution:
+def restart(blocks: Blocks, best: Solution, spread: Spread, random: np.random.Generator) -> Solution:
     """Shake the best solution and search again, as often as the tensor's size affords."""
-    random = np.random.default_rng(seed)
-    work = blocks.filled.size + sum(size**2 for size in blocks.shape)
+    work = blocks.filled.size + sum(size * min(size, MOST_ITEMS_ALL_TRIED) for size in blocks.shape)
     for _ in range(int(np.clip(_WORK_OF_ALL_STARTS // work, 2, _MOST_STARTS))):
         medoids, labels = list(best.medoids), list(best.labels)
         strength = random.choice([0.3, 0.6, 1.0])
@@ -66,13 +64,13 @@ def restart(blocks: Blocks, best: Solution, seed: int, map_parts: Map, parts: in
             drawn = random.choice(
                 np.setdiff1d(np.arange(size), kept), len(medoids[mode]) - len(kept), replace=False
             )
-            shaken = _search(blocks, mode, medoids, labels).assign(np.concatenate([kept, drawn]))
+            shaken = mode_search(blocks, mode, medoids, labels).assign(np.concatenate([kept, drawn]))
             medoids[mode], labels[mode] = shaken.medoids, shaken.labels
-        found = swap(blocks, Solution(medoids, labels), map_parts, parts)
+        found = swap(blocks, Solution(medoids, labels), spread, random)
         if found.loss < best.loss - blocks.tolerance:
             best = found
     return best
 
 
-def _search(blocks: Blocks, mode: int, medoids: list[np.ndarray], labels: list[np.ndarray]) -> ModeSearch:
+def mode_search(blocks: Blocks, mode: int, medoids: list[np.ndarray], labels: list[np.ndarray]) -> ModeSearch:
     return ModeSearch(*blocks.slice_sums(mode, labels), blocks.stand_ins(mode, medoids), blocks.tolerance)

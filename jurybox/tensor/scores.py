@@ -20,6 +20,8 @@ class ScoreTensor:
     values: np.ndarray  # NaN where a cell has no score.
     repeated_cells: int
     unscored: dict[str, list[str]]  # Items with no score at all, which the tensor leaves out.
+    criteria: tuple[str, list[str]] | None  # A mode whose items each have one criterion, and those criteria.
+    judges: dict[str, dict[str, str]]  # For each mode whose items each have one judge, those judges.
 
 
 def default_modes(table: Table) -> list[str]:
@@ -35,7 +37,7 @@ def score_tensors(table: Table, modes: Sequence[str], value: str) -> list[ScoreT
     scores = table.numbers(value)
     if np.isnan(scores).all():
         raise InputError(f"{table.source} has no {value} at all.")
-    if len(criteria) == 1 or any(_determines(table.codes(mode)[0], codes) for mode in modes):
+    if len(criteria) == 1 or any(_tag_of_each(table.codes(mode)[0], codes) is not None for mode in modes):
         return [_tensor(table, modes, scores, None)]
     return [
         _tensor(table.keep(own), modes, scores[own], name)
@@ -44,15 +46,18 @@ def score_tensors(table: Table, modes: Sequence[str], value: str) -> list[ScoreT
     ]
 
 
-def _determines(items: np.ndarray, criteria: np.ndarray) -> bool:
-    criterion_of = np.zeros(items.max() + 1, int)
-    criterion_of[items] = criteria
-    return bool((criterion_of[items] == criteria).all())
+def _tag_of_each(items: np.ndarray, tags: np.ndarray) -> np.ndarray | None:
+    """None unless all rows of an item have the same."""
+    tag_of = np.zeros(items.max() + 1, int)
+    tag_of[items] = tags
+    return tag_of if (tag_of[items] == tags).all() else None
 
 
 def _tensor(table: Table, modes: Sequence[str], scores: np.ndarray, criterion: str | None) -> ScoreTensor:
     scored = ~np.isnan(scores)
-    items, unscored, positions = {}, {}, []
+    items, unscored, cells = {}, {}, np.zeros(scored.sum(), int)
+    tags = {name: table.codes(name, optional=True) for name in ("criterion", "judge") if name in table}
+    tagged: dict[str, dict[str, list[str]]] = {"criterion": {}, "judge": {}}
     for mode in modes:
         codes, names = table.codes(mode)
         has_score = np.bincount(codes[scored], minlength=len(names)) > 0
@@ -60,14 +65,21 @@ def _tensor(table: Table, modes: Sequence[str], scores: np.ndarray, criterion: s
         kept = sorted(np.flatnonzero(has_score).tolist(), key=lambda code: (len(names[code]), names[code]))
         position = np.zeros(len(names), int)
         position[kept] = np.arange(len(kept))
-        positions.append(position[codes[scored]])
+        cells *= len(kept)
+        cells += position[codes[scored]]
+        for name, (tag_codes, texts) in tags.items():
+            if (own := _tag_of_each(codes, tag_codes)) is not None:
+                tagged[name][mode] = [texts[code] for code in own[kept]]
         items[mode] = [names[code] for code in kept]
         unscored[mode] = sorted(names[code] for code in np.flatnonzero(~has_score))
     shape = [len(names) for names in items.values()]
     if (size := math.prod(shape)) > MOST_CELLS:
         raise InputError(f"The modes make {' x '.join(map(str, shape))} cells; the limit is {MOST_CELLS:,}.")
-    cells = np.ravel_multi_index(positions, shape)
     counts = np.bincount(cells, minlength=size)
     with np.errstate(invalid="ignore"):
         means = np.bincount(cells, scores[scored], size) / counts
-    return ScoreTensor(criterion, items, means.reshape(shape), int((counts > 1).sum()), unscored)
+    criteria = None if criterion else next(iter(tagged["criterion"].items()), None)
+    judges = {mode: dict(zip(items[mode], own, strict=True)) for mode, own in tagged["judge"].items()}
+    return ScoreTensor(
+        criterion, items, means.reshape(shape), int((counts > 1).sum()), unscored, criteria, judges
+    )

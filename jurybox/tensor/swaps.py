@@ -6,23 +6,31 @@ Rousseeuw). Here costs are not symmetric, and a medoid stays in its own cluster 
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from jurybox.mapping import Map
-from jurybox.tensor.blocks import costs, first_least, one_hot
+from jurybox.tensor.blocks import cluster_counts, costs, first_least
+from jurybox.tensor.modes import one_hot
 
-_COSTS_AT_A_TIME = 1 << 16  # Half a megabyte, which stays in the processor's cache.
-_FEWEST_COLUMNS = 32
+MOST_ITEMS_ALL_TRIED = 5000  # In a longer mode, exchanges are tried with a sample of its items.
+_RANDOM_CANDIDATES, _CANDIDATES_A_CLUSTER = 192, 12
+_TILE_COLUMNS, _TILE_ROWS = 256, 128  # A tile of costs stays in the processor's cache.
 
 
-@dataclass(frozen=True)
-class Assignment:
+class Assignment(NamedTuple):
     medoids: np.ndarray
     labels: np.ndarray
     cost: np.ndarray  # Of each item at its own medoid.
     fallback: np.ndarray  # Its least cost at any other.
+
+
+class Spread(NamedTuple):
+    """How a search is shared out. Neither field changes the result."""
+
+    map_parts: Map = map
+    parts: int = 1
 
 
 @dataclass(frozen=True)
@@ -35,41 +43,76 @@ class ModeSearch:
     tolerance: float
 
     def assign(self, medoids: np.ndarray) -> Assignment:
-        matrix = costs(self.sums, self.counts, self.stand_ins[medoids])
-        items = np.arange(len(matrix))
-        labels = first_least(matrix, self.tolerance / len(matrix))
+        matrix = np.ascontiguousarray(costs(self.sums, self.counts, self.stand_ins[medoids]).T)
+        items = np.arange(len(self.sums))
+        labels = first_least(matrix, self.tolerance / len(items))
         labels[medoids] = np.arange(len(medoids))
-        cost = matrix[items, labels]
-        matrix[items, labels] = np.inf
-        return Assignment(medoids, labels, cost, matrix.min(1))
+        cost = matrix[labels, items]
+        matrix[labels, items] = np.inf
+        return Assignment(medoids, labels, cost, matrix.min(0))
 
-    def best_exchange(self, medoids: np.ndarray, map_parts: Map, parts: int) -> Assignment:
+    def best_exchange(self, medoids: np.ndarray, spread: Spread, random: np.random.Generator) -> Assignment:
         """The assignment after the best exchange, or with the same medoids if none lowers the loss."""
         current = self.assign(medoids)
-        size = len(self.sums)
-        edges = np.unique(np.linspace(0, size, parts + 1).astype(int)).tolist()
-        partition = [range(start, stop) for start, stop in pairwise(edges)]
-        losses = np.concatenate(list(map_parts(partial(self.exchange_losses, current), partition)))
-        losses[medoids] = np.inf
-        candidate, slot = divmod(int(first_least(losses.ravel(), self.tolerance)), len(medoids))
-        if losses[candidate, slot] >= current.cost.sum() - self.tolerance:
+        candidates = self._candidates(current, random)
+        parts = np.array_split(candidates, min(spread.parts, len(candidates)))
+        losses = np.concatenate(list(spread.map_parts(partial(self.exchange_losses, current), parts)))
+        losses[medoids[current.labels[candidates]] == candidates] = np.inf
+        place, slot = divmod(int(first_least(losses.ravel(), self.tolerance)), len(medoids))
+        if losses[place, slot] >= current.cost.sum() - self.tolerance:
             return current
-        return self.assign(np.where(np.arange(len(medoids)) == slot, candidate, medoids))
+        return self.assign(np.where(np.arange(len(medoids)) == slot, candidates[place], medoids))
 
-    def exchange_losses(self, current: Assignment, candidates: range) -> np.ndarray:
+    def costs_as_medoid(self, labels: np.ndarray) -> np.ndarray:
+        """For each item, what its cluster would cost with it as the medoid, if no item moved."""
+        members = one_hot(labels)
+        linear = self.stand_ins @ (members @ self.sums).T
+        square = np.einsum(
+            "ib,ib,kb->ik", self.stand_ins, self.stand_ins, cluster_counts(self.counts, members)
+        )
+        return (square - 2 * linear)[np.arange(len(labels)), labels]
+
+    def exchange_losses(self, current: Assignment, candidates: np.ndarray) -> np.ndarray:
         """[candidate, slot]: the loss once that candidate takes that medoid's place. One task's work."""
-        members = one_hot(current.labels)
-        width = max(_FEWEST_COLUMNS, _COSTS_AT_A_TIME // len(self.sums))
-        losses = []
-        for start in range(candidates.start, candidates.stop, width):
-            columns = np.arange(start, min(start + width, candidates.stop))
-            offered = costs(self.sums, self.counts, self.stand_ins[columns])
-            itself = (columns, np.arange(len(columns)))
-            own_cost = offered[itself]
-            if_medoid_stays = np.minimum(offered, current.cost[:, None])
-            if_medoid_stays[current.medoids] = current.cost[current.medoids, None]
-            if_medoid_goes = np.minimum(offered, current.fallback[:, None], out=offered)
-            if_medoid_stays[itself] = if_medoid_goes[itself] = own_cost
-            stays, goes = members @ if_medoid_stays, members @ if_medoid_goes
-            losses.append((stays.sum(0) - stays + goes).T)
-        return np.concatenate(losses)
+        medoids, offers = current.medoids, self.stand_ins[candidates]
+        followers = one_hot(current.labels)
+        followers[:, medoids] = 0
+        # Each cluster's cost if its medoid stays, and if it goes.
+        stays, goes = np.zeros((2, len(medoids), len(candidates)))
+        stays += current.cost[medoids, None]
+        for first in range(0, len(candidates), _TILE_COLUMNS):
+            columns = slice(first, first + _TILE_COLUMNS)
+            linear, square = -2 * offers[columns].T, np.square(offers[columns].T)
+            shared = self.counts @ square if len(self.counts) == 1 else None
+            for start in range(0, len(self.sums), _TILE_ROWS):
+                rows = slice(start, start + _TILE_ROWS)
+                offered = self.sums[rows] @ linear
+                offered += self.counts[rows] @ square if shared is None else shared
+                np.minimum(offered, current.fallback[rows, None], out=offered)
+                goes[:, columns] += followers[:, rows] @ offered
+                np.minimum(offered, current.cost[rows, None], out=offered)
+                stays[:, columns] += followers[:, rows] @ offered
+        counts = self.counts if len(self.counts) == 1 else self.counts[medoids]
+        goes += np.minimum(costs(self.sums[medoids], counts, offers), current.fallback[medoids, None])
+        # A candidate joins its own cluster, even where another would be cheaper.
+        counts = self.counts if len(self.counts) == 1 else self.counts[candidates]
+        itself = np.vecdot(offers, counts * offers - 2 * self.sums[candidates])
+        own = current.labels[candidates], np.arange(len(candidates))
+        stays[own] += np.maximum(itself - current.cost[candidates], 0)
+        goes[own] += np.maximum(itself - current.fallback[candidates], 0)
+        return (stays.sum(0) - stays + goes).T
+
+    def _candidates(self, current: Assignment, random: np.random.Generator) -> np.ndarray:
+        """All items, or each cluster's most promising and a random few, which keeps a search linear."""
+        size = len(self.sums)
+        if size <= MOST_ITEMS_ALL_TRIED:
+            return np.arange(size)
+        promise, chosen = (
+            self.costs_as_medoid(current.labels),
+            [random.integers(size, size=_RANDOM_CANDIDATES)],
+        )
+        for cluster in range(len(current.medoids)):
+            members = np.flatnonzero(current.labels == cluster)
+            best = min(_CANDIDATES_A_CLUSTER, len(members))
+            chosen.append(members[np.argpartition(promise[members], best - 1)[:best]])
+        return np.unique(np.concatenate(chosen))

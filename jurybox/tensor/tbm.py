@@ -1,15 +1,13 @@
-"""The tensor block model (Wang and Zeng 2019), which is the baseline, and cluster counts by its BIC."""
+"""The tensor block model (Wang and Zeng 2019), which is the baseline."""
 
-import math
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 
-from jurybox.tensor.blocks import Blocks, cluster_means, costs, one_hot
+from jurybox.tensor.blocks import Blocks, cluster_means, costs
+from jurybox.tensor.modes import Slices, one_hot
 from jurybox.tensor.pam import Solution
 
-MOST_AUTOMATIC_CLUSTERS = 10
 _ROUNDS = 50
 _K_MEANS_ROUNDS = 3
 _K_MEANS_TRIES = 4
@@ -19,66 +17,36 @@ def fit_tbm(blocks: Blocks, clusters: Sequence[int], seed: int, starts: int = 10
     """A cluster's medoid is the slice nearest to its mean."""
     random = np.random.default_rng(seed)
     fits = (
-        _alternate(blocks, [_k_means(blocks, mode, count, random) for mode, count in enumerate(clusters)])
+        alternate(blocks, [k_means(*both, random) for both in zip(blocks.slices, clusters, strict=True)])
         for _ in range(starts)
     )
     loss, labels = min(fits, key=lambda fit: fit[0])
     medoids = []
     for slices, own in zip(blocks.slices, labels, strict=True):
         members = one_hot(own)
-        means = members @ slices / members.sum(1, keepdims=True)
-        distances = np.einsum("ij,ij->i", slices, slices) - 2 * means @ slices.T
+        distances = slices.distances(slices.means(members))
         medoids.append(np.where(members, distances, np.inf).argmin(1))
     return Solution(medoids, labels, loss)
 
 
-def choose_clusters(blocks: Blocks, seed: int) -> tuple[int, ...]:
-    """Search one mode's count at a time for the least BIC. A mode gets at most half as many as its items."""
-    most = [min(MOST_AUTOMATIC_CLUSTERS, math.ceil(size / 2)) for size in blocks.shape]
-
-    @cache
-    def start(mode: int, count: int, number: int) -> np.ndarray:
-        return _k_means(blocks, mode, count, np.random.default_rng([seed, mode, count, number]))
-
-    @cache
-    def bic(counts: tuple[int, ...]) -> float:
-        loss = min(_alternate(blocks, [start(*both, n) for both in enumerate(counts)])[0] for n in range(3))
-        parameters = math.prod(counts) + sum(
-            d * math.log(c) for d, c in zip(blocks.shape, counts, strict=True)
-        )
-        penalty = sum(map(math.log, blocks.shape)) / blocks.known_cells
-        return math.log(max(loss, blocks.tolerance, 1e-300)) + penalty * parameters
-
-    best, before = tuple(min(3, limit) for limit in most), None
-    while best != before:
-        before = best
-        for mode, limit in enumerate(most):
-            best = min(((*best[:mode], count, *best[mode + 1 :]) for count in range(1, limit + 1)), key=bic)
-    return best
-
-
-def _k_means(blocks: Blocks, mode: int, count: int, random: np.random.Generator) -> np.ndarray:
+def k_means(slices: Slices, count: int, random: np.random.Generator) -> np.ndarray:
     """The best of a few tries, since a start is good only if every mode's is."""
-    fits = (_lloyd(blocks, mode, count, random) for _ in range(_K_MEANS_TRIES))
-    return min(fits, key=lambda fit: fit[0])[1]
+    return min((_lloyd(slices, count, random) for _ in range(_K_MEANS_TRIES)), key=lambda fit: fit[0])[1]
 
 
-def _lloyd(blocks: Blocks, mode: int, count: int, random: np.random.Generator) -> tuple[float, np.ndarray]:
-    slices = blocks.slices[mode]
-    distances = [blocks.distances(mode, int(random.integers(len(slices))))]
+def _lloyd(slices: Slices, count: int, random: np.random.Generator) -> tuple[float, np.ndarray]:
+    distances = [slices.distances_from(int(random.integers(len(slices))))]
     while len(distances) < count:
         weights = np.min(distances, axis=0) + 1e-300
-        distances.append(blocks.distances(mode, random.choice(len(slices), p=weights / weights.sum())))
+        distances.append(slices.distances_from(random.choice(len(slices), p=weights / weights.sum())))
     labels = _cheapest(np.stack(distances, 1))
-    ones = np.ones((1, slices.shape[1]))
     for _ in range(_K_MEANS_ROUNDS):
-        members = one_hot(labels)
-        matrix = costs(slices, ones, members @ slices / members.sum(1, keepdims=True))
+        matrix = slices.distances(slices.means(one_hot(labels))).T
         labels = _cheapest(matrix)
     return matrix.min(1).sum(), labels
 
 
-def _alternate(blocks: Blocks, labels: list[np.ndarray]) -> tuple[float, list[np.ndarray]]:
+def alternate(blocks: Blocks, labels: list[np.ndarray]) -> tuple[float, list[np.ndarray]]:
     loss = np.inf
     for _ in range(_ROUNDS):
         before = loss

@@ -66,7 +66,7 @@ def test_finds_planted_blocks_and_counts_only_known_cells(method):
     tensor[np.random.default_rng(1).random(tensor.shape) < 0.1] = np.nan
     fit = multiway_pam(tensor, (3, 3, 2), method=method)
     assert all(map(same_partition, fit.labels, truth))
-    stand_ins = complete(tensor)[np.ix_(*medoid_of_each_item(fit.medoids, fit.labels))]
+    stand_ins = complete(tensor).values[np.ix_(*medoid_of_each_item(fit.medoids, fit.labels))]
     assert fit.rmse_m == pytest.approx(np.sqrt(np.nanmean((tensor - stand_ins) ** 2)))
     assert fit.rmse_c == pytest.approx(0.1, abs=0.01)
 

@@ -1,0 +1,63 @@
+"""The whole audit of a table's tensors."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from jurybox.audit.context import read_lengths, read_ratings
+from jurybox.audit.estimates import Claim, Finding, corrected
+from jurybox.audit.findings import claims_about, within_bounds
+from jurybox.audit.panel import Panel, recommend_panels
+from jurybox.audit.views import Roles, roles_of, views_of
+from jurybox.errors import InputError
+from jurybox.tensor.clustering import Clustering
+from jurybox.tensor.scores import ScoreTensor
+
+Texts = Mapping[str, Mapping[str, str]]  # By mode and item.
+
+
+class Audit(NamedTuple):
+    roles: Roles | None
+    findings: list[Finding]
+    panels: list[Panel]
+    questions: int  # The most that any criterion's findings rest on.
+
+
+class Auditor:
+    """Reads its tables at once, so that a bad one is found before the clustering."""
+
+    def __init__(self, tensor: ScoreTensor, answers: Path | None, human: Path | None) -> None:
+        self._roles = roles = roles_of(tensor)
+        self._lengths = read_lengths(answers, roles) if answers and roles and roles.answerer else None
+        self._ratings = read_ratings(human, roles) if human and roles else None
+
+    def audit(
+        self, fits: Sequence[tuple[ScoreTensor, Clustering]], panel_error: float | None, seed: int
+    ) -> Audit:
+        if not (roles := self._roles):
+            return Audit(None, [], [], 0)
+        claims, views = list[tuple[str | None, Claim]](), []
+        for tensor, fit in fits:
+            counts = dict(zip(tensor.items, map(len, fit.medoids), strict=True))
+            for view in views_of(tensor, roles, fit.completion, seed):
+                views.append(view)
+                own = claims_about(
+                    view,
+                    roles,
+                    judges=tensor.judges.get(roles.evaluator, {}),
+                    counts=[counts.get(roles.answerer or "", 1), counts[roles.evaluator]],
+                    lengths=self._lengths,
+                    ratings=self._ratings,
+                    seed=seed,
+                )
+                claims += [(view.criterion, claim) for claim in own]
+        for given in filter(None, [self._lengths, self._ratings]):
+            if all(np.isnan(given.within(view)).all() for view in views):
+                raise InputError(f"No row of {given.table.source} is about an answer that has a score.")
+        resolution = 1e-9 * max(float(np.nanmax(np.abs(view.values))) for view in views)
+        findings = [within_bounds(finding) for finding in corrected(claims, resolution)]
+        return Audit(
+            roles, findings, recommend_panels(views, panel_error, seed), max(len(v.questions) for v in views)
+        )

@@ -1,0 +1,52 @@
+"""What explains the scores, and how well they agree with people's."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from jurybox.audit.estimates import Claim, Estimate, ratio
+from jurybox.audit.views import Roles, View, known_mean
+
+_SWEEPS = 10
+
+
+def variance_shares(view: View, roles: Roles) -> Iterator[Claim]:
+    """Each mode's main effects, less the part that noise alone would give them."""
+    centred = view.values - np.nanmean(view.values)
+    known, rest = ~np.isnan(centred), centred.copy()
+    effects = [
+        np.zeros([size if own == axis else 1 for own, size in enumerate(rest.shape)]) for axis in range(3)
+    ]
+    for _ in range(1 if known.all() else _SWEEPS):
+        for axis, effect in enumerate(effects):
+            change = known_mean(rest, tuple({0, 1, 2} - {axis})).reshape(effect.shape)
+            effect += change
+            rest -= change
+    squares = np.nansum(centred**2, (1, 2))
+    freedom = known.sum() - sum(size - 1 for size in rest.shape) - 1
+    if not squares.any() or freedom < 1:
+        return
+    noise = np.nansum(rest**2, (1, 2)) / freedom
+    for mode, effect in zip(roles, effects, strict=True):
+        if mode and effect.size > 1:
+            explained = np.nansum(effect * (effect + 2 * rest), (1, 2)) - (effect.size - 1) * noise
+            yield Claim("variance", mode, ratio(explained, squares)._replace(questions=len(squares)))
+
+
+def agreement(view: View, human: np.ndarray) -> Iterator[Claim]:
+    """Pearson's correlation over answers, with people's mean rating [question, answerer]."""
+    offsets = known_mean(view.values, (0, 1))
+    yield Claim("agreement", "all evaluators", _correlation(known_mean(view.values - offsets, 2), human))
+    for place, name in enumerate(view.evaluators):
+        yield Claim("agreement", name, _correlation(view.values[..., place], human))
+
+
+def _correlation(x: np.ndarray, y: np.ndarray) -> Estimate:
+    both = ~np.isnan(x + y)
+    if both.sum() < 2 or not (np.ptp(x[both]) > 0 and np.ptp(y[both]) > 0):
+        return ratio(np.zeros(len(x)), np.zeros(len(x)))
+    x, y = (np.where(both, (own - own[both].mean()) / own[both].std(), 0) for own in (x, y))
+    value = float((x * y).sum() / both.sum())
+    return ratio((x * y - value * (x * x + y * y) / 2).sum(1), both.sum(1).astype(float))._replace(
+        value=value
+    )

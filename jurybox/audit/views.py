@@ -1,0 +1,106 @@
+"""A tensor of any modes as question x answerer x evaluator, one criterion at a time."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from jurybox.table_files import column_key
+from jurybox.tensor.completion import Completion
+from jurybox.tensor.scores import ScoreTensor
+
+MOST_CELLS = 4_000_000  # Of a larger tensor, a sample of the questions is used.
+_NAMES = {
+    "question": ("question", "item", "prompt", "case"),
+    "answerer": ("answerer", "system"),
+    "evaluator": ("evaluator", "judge", "rater"),
+}
+
+
+class Roles(NamedTuple):
+    """The modes that play each part. Any others are averaged over."""
+
+    question: str
+    answerer: str | None
+    evaluator: str
+
+
+class View(NamedTuple):
+    criterion: str | None
+    questions: list[str]
+    answerers: list[str]
+    evaluators: list[str]
+    values: np.ndarray  # NaN where a cell is missing.
+    imputed: np.ndarray  # There, a prediction with its likely noise.
+
+
+def roles_of(tensor: ScoreTensor) -> Roles | None:
+    """By name; else the first mode holds questions, the last evaluators and the second answerers."""
+    modes = [mode for mode in tensor.items if column_key(mode) != "criterion"]
+    found: dict[str, str] = {}
+    for role, names in _NAMES.items():
+        if named := [mode for name in names for mode in modes if column_key(mode) == name]:
+            modes.remove(found.setdefault(role, named[0]))
+    for role, place in (("question", 0), ("evaluator", -1), ("answerer", 0)):
+        if role not in found and modes:
+            found[role] = modes.pop(place)
+    if "question" not in found or "evaluator" not in found:
+        return None
+    return Roles(found["question"], found.get("answerer"), found["evaluator"])
+
+
+def views_of(tensor: ScoreTensor, roles: Roles, completion: Completion | None, seed: int) -> Iterator[View]:
+    modes, random = list(tensor.items), np.random.default_rng(seed)
+    index = [np.arange(size) for size in tensor.values.shape]
+    if (excess := tensor.values.size / MOST_CELLS) > 1:
+        questions = index[modes.index(roles.question)]
+        kept = min(len(questions), max(math.ceil(len(questions) / excess), 30))
+        index[modes.index(roles.question)] = np.sort(random.choice(questions, kept, replace=False))
+    places = [modes.index(mode) for mode in roles if mode]
+    for criterion, own in _by_criterion(tensor, index):
+        values = imputed = tensor.values[np.ix_(*own)]
+        if completion:
+            noise = completion.deviations[np.ix_(*own)] * random.normal(size=values.shape)
+            imputed = completion.values[np.ix_(*own)] + noise
+        values, imputed = (_three_modes(array, places) for array in (values, imputed))
+        names = [[tensor.items[mode][i] for i in own[modes.index(mode)]] if mode else [""] for mode in roles]
+        scored = ~np.isnan(values)
+        kept_items = [np.flatnonzero(scored.any(tuple({0, 1, 2} - {axis}))) for axis in range(3)]
+        names = [[items[i] for i in kept] for items, kept in zip(names, kept_items, strict=True)]
+        if scored.any():
+            yield View(
+                criterion,
+                names[0],
+                names[1],
+                names[2],
+                values[np.ix_(*kept_items)],
+                imputed[np.ix_(*kept_items)],
+            )
+
+
+def known_mean(values: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
+    """NaN, without a warning, where nothing is known."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis) / (~np.isnan(values)).sum(axis)
+
+
+def _by_criterion(
+    tensor: ScoreTensor, index: list[np.ndarray]
+) -> Iterator[tuple[str | None, list[np.ndarray]]]:
+    if not tensor.criteria:
+        yield tensor.criterion, index
+        return
+    mode, names = tensor.criteria
+    place = list(tensor.items).index(mode)
+    for name in dict.fromkeys(names):
+        own = index[place][np.array(names)[index[place]] == name]
+        yield name, [*index[:place], own, *index[place + 1 :]]
+
+
+def _three_modes(array: np.ndarray, places: list[int]) -> np.ndarray:
+    moved = np.moveaxis(array, places, range(len(places)))
+    means = (
+        known_mean(moved.reshape(*moved.shape[: len(places)], -1), -1) if moved.ndim > len(places) else moved
+    )
+    return means if len(places) == 3 else means[:, None]

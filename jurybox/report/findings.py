@@ -1,0 +1,129 @@
+"""What the audit found, in plain sentences first."""
+
+from collections.abc import Sequence
+
+from matplotlib.figure import Figure
+
+from jurybox.audit.analysis import Audit
+from jurybox.audit.biases import BIASES
+from jurybox.audit.estimates import ERROR_RATE, FEWEST_QUESTIONS, Finding
+from jurybox.audit.findings import is_bias, largest_biases, sentence
+from jurybox.audit.panel import Panel
+from jurybox.report.page import INK, Section, label, new_figure
+
+_OF_EACH_KIND = 3
+_MOST_PLOTTED = 24
+_MOST_CRITERIA_SAID = 6
+_PLOTTED = {"leniency": "leniency", "spread": "spread", "agreement": "correlation with people"}
+
+
+def finding_sections(audit: Audit) -> list[Section]:
+    findings = audit.findings
+    if not findings:
+        return [
+            Section("Findings", [f"Nothing was tested: that takes scores for {FEWEST_QUESTIONS} questions."])
+        ]
+    tests, biases = [finding for finding in findings if finding.kind in BIASES], sum(map(is_bias, findings))
+    points = [
+        *map(sentence, largest_biases(findings, _OF_EACH_KIND)),
+        *_explained(findings),
+        *_agreement(findings),
+    ]
+    kinds = ", ".join(kind for kind in BIASES if any(test.kind == kind for test in tests))
+    verdict = f"{biases:,} of {len(tests):,} tests show a bias" + ("; the largest follow" if biases else "")
+    opening = (
+        f"{verdict}. Tested: {kinds}." if tests else "No bias was tested, for want of evaluators to compare."
+    )
+    method = (
+        f"Sizes are in points of the score. Ranges are {1 - ERROR_RATE:.0%} intervals that hold for all "
+        f"figures together, from {audit.questions:,} questions. A bias is a difference from the other "
+        "evaluators: if they all share one, it does not show. findings.parquet has every figure."
+    )
+    return [
+        Section("Findings", [opening], points=points, note=method),
+        *([_panels(audit.panels)] if audit.panels else []),
+        *([Section("Evaluators", figure=figure)] if (figure := _evaluators(findings)) else []),
+    ]
+
+
+def _on(criterion: str | None) -> str:
+    return f" on {criterion}" if criterion else ""
+
+
+def _explained(findings: Sequence[Finding]) -> list[str]:
+    shares: dict[str | None, list[str]] = {}
+    for own in findings:
+        if own.kind == "variance":
+            shares.setdefault(own.criterion, []).append(
+                f"{own.subject} {own.estimate:.0%} ({own.low:.0%} to {own.high:.0%})"
+            )
+    return [
+        f"Share of the variance{_on(criterion)} that each mode explains: {', '.join(own)}."
+        for criterion, own in list(shares.items())[:_MOST_CRITERIA_SAID]
+    ]
+
+
+def _agreement(findings: Sequence[Finding]) -> list[str]:
+    def said(finding: Finding) -> str:
+        return f"{finding.estimate:.2f} ({finding.low:.2f} to {finding.high:.2f})"
+
+    by_criterion: dict[str | None, list[Finding]] = {}
+    for finding in findings:
+        if finding.kind == "agreement":
+            by_criterion.setdefault(finding.criterion, []).append(finding)
+    lines = []
+    for criterion, own in list(by_criterion.items())[:_MOST_CRITERIA_SAID]:
+        best = max(own[1:] or own, key=lambda finding: finding.estimate)
+        lines.append(
+            f"Correlation with people{_on(criterion)}: {said(own[0])} for "
+            f"{own[0].subject}, and at best {said(best)} for one, {best.subject}."
+        )
+    return lines
+
+
+def _panels(panels: Sequence[Panel]) -> Section:
+    said = [
+        "The fewest evaluators whose mean score follows the mean of them all. The error is the RMSE on "
+        "questions that did not choose them, apart from a constant offset. They are in panel.yaml."
+    ]
+    if any(panel.uses_predictions for panel in panels):
+        said.append("It is estimated partly from predicted cells, with their likely noise added.")
+    rows = [
+        {
+            "criteria": ", ".join(panel.criteria) or None,
+            "size": f"{len(panel.judges)} of {panel.of}",
+            "error": panel.error,
+            "allowed": panel.wanted_error,
+            "best one alone": panel.errors_by_size[0],
+            "evaluators": ", ".join(panel.judges),
+        }
+        for panel in panels
+    ]
+    return Section("A smaller panel", said, rows=rows)
+
+
+def _evaluators(findings: Sequence[Finding]) -> Figure | None:
+    """The most lenient and the harshest, in that order."""
+    by_kind = {kind: {(f.subject, f.criterion): f for f in findings if f.kind == kind} for kind in _PLOTTED}
+    names = sorted(by_kind["leniency"], key=lambda name: by_kind["leniency"][name].estimate)
+    if not names:
+        return None
+    title = f"The {_MOST_PLOTTED} of {len(names):,} at the two ends" if len(names) > _MOST_PLOTTED else ""
+    names = names[: _MOST_PLOTTED // 2] + names[-_MOST_PLOTTED // 2 :] if title else names
+    kinds = [kind for kind in _PLOTTED if by_kind[kind]]
+    figure = new_figure(9, 1 + 0.22 * len(names))
+    plots = figure.subplots(1, len(kinds), sharey=True, squeeze=False)[0]
+    for axes, kind in zip(plots, kinds, strict=True):
+        rows = [row for row, name in enumerate(names) if name in by_kind[kind]]
+        own = [by_kind[kind][names[row]] for row in rows]
+        colours = ["#c2410c" if is_bias(finding) else INK for finding in own]
+        axes.hlines(rows, [f.low for f in own], [f.high for f in own], colours)
+        axes.scatter([f.estimate for f in own], rows, 14, colours)
+        axes.axvline(0, color="grey", linewidth=0.8)
+        axes.set_xlabel(_PLOTTED[kind])
+    is_repeated = len({subject for subject, _ in by_kind["leniency"]}) < len(by_kind["leniency"])
+    plots[0].set_yticks(
+        range(len(names)), [label(f"{s}, {c}" if is_repeated else s) for s, c in names], fontsize=8
+    )
+    figure.suptitle(f"{title}. Orange marks a bias.".lstrip(". "), fontsize=10)
+    return figure
