@@ -91,9 +91,7 @@ def describe_medoids(summary: Summary) -> list[str]:
     lines += [f"  {said}" for said in summary["largest_biases"]]
     for panel in summary["panels"]:
         criteria = f" for {', '.join(panel['criteria'])}" if panel["criteria"] else ""
-        lines.append(
-            f"Panel{criteria}: {len(panel['judges'])} of {panel['of']} evaluators, off by {panel['error']:.3f}"
-        )
+        lines.append(f"Panel{criteria}: {len(panel['judges'])} of {panel['of']}, off by {panel['error']:.3f}")
     return lines
 
 

@@ -1,4 +1,4 @@
-"""HANNA from a share of its cells, drawn at random or chosen as `fill` does, with HANNA's scores as replies."""
+"""HANNA from a share of its cells, drawn at random or chosen as `fill` does, with its scores as replies."""
 
 import numpy as np
 

@@ -17,9 +17,7 @@ if __name__ == "__main__":
         seconds, _ = best_time(lambda: multiway_pam(tensor, clusters, method=method).stability, 1)  # noqa: B023
         peak = 1 + tracemalloc.get_traced_memory()[1] / tensor.nbytes
         tracemalloc.stop()
-        print(
-            f"{tensor.shape}, {method} at {clusters}, with stability: {seconds:.1f} s, {peak:.2f} times its memory"
-        )
+        print(f"{tensor.shape}, {method} at {clusters}, with stability: {seconds:.1f} s, memory {peak:.2f}x")
     with Session() as session:
         tasks = session.connect().cpus
         from cluster.tasks import TaskMap

@@ -30,7 +30,8 @@ def on_hanna() -> None:
     for method, repeats in (("paper", 20), ("pam", 2), ("tbm", 2)):
         seconds, fit = best_time(partial(multiway_pam, tensor, (5, 5, 5), method=method), repeats)
         print(
-            f"HANNA, {method}: {seconds:.4f} s ({slow / seconds:.0f}x), RMSE-M {fit.rmse_m:.4f}, RMSE-C {fit.rmse_c:.4f}"
+            f"HANNA, {method}: {seconds:.4f} s ({slow / seconds:.0f}x), "
+            f"RMSE-M {fit.rmse_m:.4f}, RMSE-C {fit.rmse_c:.4f}"
         )
     errors = [multiway_pam(tensor, (5, 5, 5), seed=seed).rmse_m for seed in range(10)]
     print(f"HANNA, pam, ten seeds: RMSE-M {min(errors):.4f} to {max(errors):.4f}")

@@ -54,7 +54,7 @@ class Auditor:
                 )
                 claims += [(view.criterion, claim) for claim in own]
         for given in filter(None, [self._lengths, self._ratings]):
-            if all(np.isnan(given.within(view)).all() for view in views):
+            if np.isfinite(given.numbers).any() and all(np.isnan(given.within(v)).all() for v in views):
                 raise InputError(f"No row of {given.table.source} is about an answer that has a score.")
         resolution = 1e-9 * max(float(np.nanmax(np.abs(view.values))) for view in views)
         findings = [within_bounds(finding) for finding in corrected(claims, resolution)]

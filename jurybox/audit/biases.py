@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from jurybox.audit.estimates import FEWEST_QUESTIONS, Claim, Estimate, mean_of, ratio
+from jurybox.audit.estimates import EVERYONE, FEWEST_QUESTIONS, Claim, Estimate, mean_of, ratio
 from jurybox.audit.views import View, known_mean
 from jurybox.tensor.blocks import Blocks
 from jurybox.tensor.tbm import fit_tbm
@@ -79,11 +79,11 @@ def length_bias(view: View, lengths: np.ndarray, human: np.ndarray | None) -> It
     # Among one answerer's answers, or a good answerer who writes much would pass for a bias.
     yield Claim(
         "shared length",
-        "all evaluators",
+        EVERYONE,
         _slope(doublings - known_mean(doublings, 0), panel - known_mean(panel, 0)),
     )
     if human is not None:
-        yield Claim("length over people", "all evaluators", _slope(doublings, panel - human))
+        yield Claim("length over people", EVERYONE, _slope(doublings, panel - human))
 
 
 def _slope(x: np.ndarray, y: np.ndarray) -> Estimate:

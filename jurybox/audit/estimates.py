@@ -8,6 +8,7 @@ from scipy.special import stdtrit
 
 ERROR_RATE = 0.05  # The chance that a report on unbiased judges has any finding at all.
 FEWEST_QUESTIONS = 8
+EVERYONE = "all evaluators"
 
 
 class Estimate(NamedTuple):

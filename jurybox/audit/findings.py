@@ -28,7 +28,7 @@ _SENTENCES = {  # For a positive estimate and for a negative one.
         "lower",
     ),
     "affinity": (
-        "The evaluators {subject} score the answerers {other} {size} {word} than other evaluators do",
+        "Beyond their leniency, {subject} put the answers of {other} {size} {word} than others do",
         "higher",
         "lower",
     ),

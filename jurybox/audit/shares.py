@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jurybox.audit.estimates import Claim, Estimate, ratio
+from jurybox.audit.estimates import EVERYONE, Claim, Estimate, ratio
 from jurybox.audit.views import Roles, View, known_mean
 
 _SWEEPS = 10
@@ -36,7 +36,7 @@ def variance_shares(view: View, roles: Roles) -> Iterator[Claim]:
 def agreement(view: View, human: np.ndarray) -> Iterator[Claim]:
     """Pearson's correlation over answers, with people's mean rating [question, answerer]."""
     offsets = known_mean(view.values, (0, 1))
-    yield Claim("agreement", "all evaluators", _correlation(known_mean(view.values - offsets, 2), human))
+    yield Claim("agreement", EVERYONE, _correlation(known_mean(view.values - offsets, 2), human))
     for place, name in enumerate(view.evaluators):
         yield Claim("agreement", name, _correlation(view.values[..., place], human))
 

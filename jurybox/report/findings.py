@@ -6,14 +6,13 @@ from matplotlib.figure import Figure
 
 from jurybox.audit.analysis import Audit
 from jurybox.audit.biases import BIASES
-from jurybox.audit.estimates import ERROR_RATE, FEWEST_QUESTIONS, Finding
+from jurybox.audit.estimates import ERROR_RATE, EVERYONE, FEWEST_QUESTIONS, Finding
 from jurybox.audit.findings import is_bias, largest_biases, sentence
 from jurybox.audit.panel import Panel
 from jurybox.report.page import INK, Section, label, new_figure
 
 _OF_EACH_KIND = 3
 _MOST_PLOTTED = 24
-_MOST_CRITERIA_SAID = 6
 _PLOTTED = {"leniency": "leniency", "spread": "spread", "agreement": "correlation with people"}
 
 
@@ -24,11 +23,7 @@ def finding_sections(audit: Audit) -> list[Section]:
             Section("Findings", [f"Nothing was tested: that takes scores for {FEWEST_QUESTIONS} questions."])
         ]
     tests, biases = [finding for finding in findings if finding.kind in BIASES], sum(map(is_bias, findings))
-    points = [
-        *map(sentence, largest_biases(findings, _OF_EACH_KIND)),
-        *_explained(findings),
-        *_agreement(findings),
-    ]
+    points = [*map(sentence, largest_biases(findings, _OF_EACH_KIND))]
     kinds = ", ".join(kind for kind in BIASES if any(test.kind == kind for test in tests))
     verdict = f"{biases:,} of {len(tests):,} tests show a bias" + ("; the largest follow" if biases else "")
     opening = (
@@ -41,44 +36,35 @@ def finding_sections(audit: Audit) -> list[Section]:
     )
     return [
         Section("Findings", [opening], points=points, note=method),
+        *([_explained(findings)] if len(tests) < len(findings) else []),
         *([_panels(audit.panels)] if audit.panels else []),
         *([Section("Evaluators", figure=figure)] if (figure := _evaluators(findings)) else []),
     ]
 
 
-def _on(criterion: str | None) -> str:
-    return f" on {criterion}" if criterion else ""
+def _explained(findings: Sequence[Finding]) -> Section:
+    def cell(finding: Finding, style: str) -> str:
+        return f"{finding.estimate:{style}} ({finding.low:{style}} to {finding.high:{style}})"
 
-
-def _explained(findings: Sequence[Finding]) -> list[str]:
-    shares: dict[str | None, list[str]] = {}
-    for own in findings:
+    rows: dict[str | None, dict[str, object]] = {}
+    best: dict[str | None, float] = {}
+    for own in (finding for finding in findings if finding.kind not in BIASES):
+        row = rows.setdefault(own.criterion, {"criterion": own.criterion})
         if own.kind == "variance":
-            shares.setdefault(own.criterion, []).append(
-                f"{own.subject} {own.estimate:.0%} ({own.low:.0%} to {own.high:.0%})"
-            )
-    return [
-        f"Share of the variance{_on(criterion)} that each mode explains: {', '.join(own)}."
-        for criterion, own in list(shares.items())[:_MOST_CRITERIA_SAID]
-    ]
-
-
-def _agreement(findings: Sequence[Finding]) -> list[str]:
-    def said(finding: Finding) -> str:
-        return f"{finding.estimate:.2f} ({finding.low:.2f} to {finding.high:.2f})"
-
-    by_criterion: dict[str | None, list[Finding]] = {}
-    for finding in findings:
-        if finding.kind == "agreement":
-            by_criterion.setdefault(finding.criterion, []).append(finding)
-    lines = []
-    for criterion, own in list(by_criterion.items())[:_MOST_CRITERIA_SAID]:
-        best = max(own[1:] or own, key=lambda finding: finding.estimate)
-        lines.append(
-            f"Correlation with people{_on(criterion)}: {said(own[0])} for "
-            f"{own[0].subject}, and at best {said(best)} for one, {best.subject}."
-        )
-    return lines
+            row[f"variance from {own.subject}"] = cell(own, ".0%")
+        elif own.subject == EVERYONE:
+            row["correlation with people"] = cell(own, ".2f")
+        elif own.estimate > best.get(own.criterion, -2):
+            best[own.criterion], row["closest to people"] = own.estimate, f"{own.subject}: {cell(own, '.2f')}"
+    names = dict.fromkeys(name for row in rows.values() for name, value in row.items() if value)
+    said = (
+        "The share of the scores' variance that each mode explains alone. The rest is interactions and noise."
+    )
+    if "correlation with people" in names:
+        said += " The correlation is that of the evaluators' mean score with people's mean rating."
+    return Section(
+        "What explains the scores", [said], rows=[{n: row.get(n) for n in names} for row in rows.values()]
+    )
 
 
 def _panels(panels: Sequence[Panel]) -> Section:

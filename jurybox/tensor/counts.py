@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jurybox.tensor.blocks import Blocks
+from jurybox.tensor.modes import Slices
 from jurybox.tensor.tbm import alternate, k_means
 
 MOST_CLUSTERS = 10
@@ -24,10 +25,16 @@ class Choice(NamedTuple):
 def choose_counts(blocks: Blocks, seed: int) -> Choice:
     """Search one mode's count at a time for the least BIC. A mode gets at most half as many as its items."""
     most = [min(MOST_CLUSTERS, math.ceil(size / 2)) for size in blocks.shape]
+    coordinates = [own.coordinates(MOST_CLUSTERS, np.random.default_rng(seed)) for own in blocks.slices]
 
     @cache
     def start(mode: int, count: int, number: int) -> np.ndarray:
-        return k_means(blocks.slices[mode], count, np.random.default_rng([seed, mode, count, number]))
+        # Among noisy slices themselves, k-means tends to give single items clusters of their own.
+        return k_means(
+            Slices(np.ascontiguousarray(coordinates[mode][:, :count]), 0),
+            count,
+            np.random.default_rng([seed, mode, count, number]),
+        )
 
     @cache
     def bic(counts: tuple[int, ...]) -> float:

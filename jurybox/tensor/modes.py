@@ -1,4 +1,4 @@
-"""Products along one mode of a tensor. None unfolds it, since that would copy it."""
+"""Products along one mode of a tensor. None copies it whole."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,42 +6,64 @@ from functools import cached_property
 
 import numpy as np
 
+_SPARE_AXES, _POWER_STEPS = 10, 5
+_FEW_SLICES, _CELLS_AT_A_TIME = 256, 1 << 17
 _MOST_MOVED = 0.2  # Of a mode's items; beyond it, pooling anew is quicker than correcting.
 
 
 class Slices:
-    """The slices of one mode, as vectors."""
+    """The slices of one mode, as vectors. Of a few, all inner products are kept, which saves many passes."""
 
     def __init__(self, tensor: np.ndarray, mode: int) -> None:
         self.first = np.moveaxis(tensor, mode, 0)
         self._around = tensor.reshape(math.prod(tensor.shape[:mode]), tensor.shape[mode], -1)
+        self._are_few = len(self) <= min(_FEW_SLICES, self.first[0].size)
 
     def __len__(self) -> int:
         return len(self.first)
 
-    @cached_property
-    def norms(self) -> np.ndarray:
-        around = self._around
-        if around.shape[2] < 32:  # Too short for a dot product each.
-            flat = around.reshape(len(around), -1)
-            return np.einsum("ij,ij->j", flat, flat).reshape(len(self), -1).sum(1)
-        return np.vecdot(around, around).sum(0)
-
-    def means(self, members: np.ndarray) -> np.ndarray:
-        """[before, cluster, after] from [cluster, item]."""
-        return pool(self._around, 1, members / members.sum(1, keepdims=True))
-
-    def distances(self, points: np.ndarray) -> np.ndarray:
-        """Squared, [point, item], from points [before, point, after]."""
-        around = self._around
-        if around.shape[2] == 1:
-            products = points[:, :, 0].T @ around[:, :, 0]
-        else:
-            products = (points @ around.transpose(0, 2, 1)).sum(0)
-        return np.maximum(self.norms + np.einsum("ijk,ijk->j", points, points)[:, None] - 2 * products, 0)
-
     def distances_from(self, item: int) -> np.ndarray:
-        return self.distances(np.ascontiguousarray(self._around[:, item : item + 1]))[0]
+        """Squared, as are all distances here."""
+        products = self._gram[item] if self._are_few else self._products(self._around[:, [item]])[0]
+        return np.maximum(self._norms + self._norms[item] - 2 * products, 0)
+
+    def distances_from_means(self, members: np.ndarray) -> np.ndarray:
+        """[cluster, item], from the same."""
+        weights = members / members.sum(1, keepdims=True)
+        products = self._products_of_sums(weights)
+        return np.maximum(self._norms + np.vecdot(products, weights)[:, None] - 2 * products, 0)
+
+    def coordinates(self, count: int, random: np.random.Generator) -> np.ndarray:
+        """[item, component] along the leading principal axes, by subspace iteration."""
+        products = random.normal(size=(len(self), min(count + _SPARE_AXES, len(self))))
+        for _ in range(_POWER_STEPS):
+            basis = np.linalg.qr(products)[0]
+            products = self._products_of_sums((basis - basis.mean(0)).T).T
+            products -= products.mean(0)
+        variances, axes = np.linalg.eigh(basis.T @ products)
+        return (basis @ axes * np.sqrt(variances.clip(0)))[:, ::-1][:, :count]
+
+    @cached_property
+    def _gram(self) -> np.ndarray:
+        around, gram = self._around, np.zeros((len(self), len(self)))
+        step = len(around) if around.shape[2] == 1 else max(_CELLS_AT_A_TIME // around[0].size, 1)
+        for start in range(0, len(around), step):
+            part = unfold(around[start : start + step], 1)
+            gram += part @ part.T
+        return gram
+
+    @cached_property
+    def _norms(self) -> np.ndarray:
+        return self._gram.diagonal() if self._are_few else np.einsum("ijk,ijk->j", self._around, self._around)
+
+    def _products_of_sums(self, weights: np.ndarray) -> np.ndarray:
+        return weights @ self._gram if self._are_few else self._products(pool(self._around, 1, weights))
+
+    def _products(self, points: np.ndarray) -> np.ndarray:
+        """[point, item], with points [before, point, after]."""
+        if self._around.shape[2] == 1:
+            return points[:, :, 0].T @ self._around[:, :, 0]
+        return (points @ self._around.transpose(0, 2, 1)).sum(0)
 
 
 class Pools:

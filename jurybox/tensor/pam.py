@@ -24,7 +24,7 @@ def build(blocks: Blocks, clusters: Sequence[int]) -> Solution:
     medoids, labels = [], []
     for slices, count in zip(blocks.slices, clusters, strict=True):
         # The least summed squared distance to all slices is the least distance to their mean.
-        from_mean = slices.distances(slices.means(np.ones((1, len(slices)))))[0]
+        from_mean = slices.distances_from_means(np.ones((1, len(slices))))[0]
         chosen = [int(first_least(from_mean, blocks.tolerance))]
         distances = [slices.distances_from(chosen[0])]
         nearest = distances[0]

@@ -55,7 +55,11 @@ class ModeSearch:
         """The assignment after the best exchange, or with the same medoids if none lowers the loss."""
         current = self.assign(medoids)
         candidates = self._candidates(current, random)
-        parts = np.array_split(candidates, min(spread.parts, len(candidates)))
+        parts = (
+            np.array_split(candidates, min(spread.parts, len(candidates)))
+            if spread.parts > 1
+            else [candidates]
+        )
         losses = np.concatenate(list(spread.map_parts(partial(self.exchange_losses, current), parts)))
         losses[medoids[current.labels[candidates]] == candidates] = np.inf
         place, slot = divmod(int(first_least(losses.ravel(), self.tolerance)), len(medoids))
@@ -75,6 +79,7 @@ class ModeSearch:
     def exchange_losses(self, current: Assignment, candidates: np.ndarray) -> np.ndarray:
         """[candidate, slot]: the loss once that candidate takes that medoid's place. One task's work."""
         medoids, offers = current.medoids, self.stand_ins[candidates]
+        left, right = self._factors(offers)
         followers = one_hot(current.labels)
         followers[:, medoids] = 0
         # Each cluster's cost if its medoid stays, and if it goes.
@@ -82,25 +87,28 @@ class ModeSearch:
         stays += current.cost[medoids, None]
         for first in range(0, len(candidates), _TILE_COLUMNS):
             columns = slice(first, first + _TILE_COLUMNS)
-            linear, square = -2 * offers[columns].T, np.square(offers[columns].T)
-            shared = self.counts @ square if len(self.counts) == 1 else None
+            prices = np.ascontiguousarray(right[columns].T)
             for start in range(0, len(self.sums), _TILE_ROWS):
                 rows = slice(start, start + _TILE_ROWS)
-                offered = self.sums[rows] @ linear
-                offered += self.counts[rows] @ square if shared is None else shared
+                offered = left[rows] @ prices
                 np.minimum(offered, current.fallback[rows, None], out=offered)
                 goes[:, columns] += followers[:, rows] @ offered
                 np.minimum(offered, current.cost[rows, None], out=offered)
                 stays[:, columns] += followers[:, rows] @ offered
-        counts = self.counts if len(self.counts) == 1 else self.counts[medoids]
-        goes += np.minimum(costs(self.sums[medoids], counts, offers), current.fallback[medoids, None])
+        goes += np.minimum(left[medoids] @ right.T, current.fallback[medoids, None])
         # A candidate joins its own cluster, even where another would be cheaper.
-        counts = self.counts if len(self.counts) == 1 else self.counts[candidates]
-        itself = np.vecdot(offers, counts * offers - 2 * self.sums[candidates])
+        itself = np.vecdot(left[candidates], right)
         own = current.labels[candidates], np.arange(len(candidates))
         stays[own] += np.maximum(itself - current.cost[candidates], 0)
         goes[own] += np.maximum(itself - current.fallback[candidates], 0)
         return (stays.sum(0) - stays + goes).T
+
+    def _factors(self, offers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The costs as one product, of [item, term] and [candidate, term]."""
+        counts, squares = self.counts, np.square(offers)
+        if len(counts) == 1:
+            counts, squares = np.ones((len(self.sums), 1)), squares @ counts.T
+        return np.concatenate([self.sums, counts], 1), np.concatenate([-2 * offers, squares], 1)
 
     def _candidates(self, current: Assignment, random: np.random.Generator) -> np.ndarray:
         """All items, or each cluster's most promising and a random few, which keeps a search linear."""

@@ -24,7 +24,7 @@ def fit_tbm(blocks: Blocks, clusters: Sequence[int], seed: int, starts: int = 10
     medoids = []
     for slices, own in zip(blocks.slices, labels, strict=True):
         members = one_hot(own)
-        distances = slices.distances(slices.means(members))
+        distances = slices.distances_from_means(members)
         medoids.append(np.where(members, distances, np.inf).argmin(1))
     return Solution(medoids, labels, loss)
 
@@ -41,7 +41,7 @@ def _lloyd(slices: Slices, count: int, random: np.random.Generator) -> tuple[flo
         distances.append(slices.distances_from(random.choice(len(slices), p=weights / weights.sum())))
     labels = _cheapest(np.stack(distances, 1))
     for _ in range(_K_MEANS_ROUNDS):
-        matrix = slices.distances(slices.means(one_hot(labels))).T
+        matrix = slices.distances_from_means(one_hot(labels)).T
         labels = _cheapest(matrix)
     return matrix.min(1).sum(), labels
 

@@ -71,3 +71,18 @@ def test_fill_against_transformers_serve(tmp_path):
     for row in rows(tmp_path / "scores.parquet"):
         assert row["status"] in ("ok", "invalid", "truncated")
         assert (row["score"] is None) == (row["status"] != "ok")
+
+
+def test_medoids_typical_in_meaning(tmp_path):
+    """By scores alone the odd one out is the medoid."""
+    texts = [
+        "Who won the chess match?",
+        "How do I bake bread?",
+        "How do I bake a cake?",
+        "How is a pie baked?",
+    ]
+    scores = [(q, e, score) for q, score in enumerate([5, 4.9, 5.1, 5.05]) for e in "xy"]
+    write_study(tmp_path, {}, s=[("q", "e", "score"), *scores], t=[("id", "text"), *enumerate(texts)])
+    command = ["medoids", tmp_path / "s.csv", "--modes", "q,e", "--clusters", "1,1", "--out", tmp_path]
+    assert "q: 0\n" in jurybox(*command)
+    assert "q: 0\n" not in jurybox(*command, "--texts", f"q={tmp_path / 't.csv'}", "--typical", "1")

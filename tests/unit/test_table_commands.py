@@ -38,7 +38,7 @@ def test_hanna(data, tmp_path):
         for cell, score in cells.items()
     ]
     assert summary["rmse_m"] == pytest.approx((sum(error**2 for error in errors) / len(errors)) ** 0.5)
-    assert summary["rmse_m"] <= 0.705
+    assert summary["rmse_m"] <= 0.692
 
 
 @pytest.mark.parametrize("kind", ["llm", "human"])
