@@ -29,7 +29,7 @@ def medoid_sections(tensor: ScoreTensor, fit: Clustering, summary: Summary, text
     blocks = "The scores at the medoids, which stand in for their blocks."
     blocks += " A star marks a prediction." * bool(summary["predicted_medoid_cells"])
     stability = (
-        "Stability is the share of resamples of the other modes in which an item stays in its cluster."
+        "Stability is the share of resamples of the other modes in which an item's own cluster fits it best."
     )
     sections = [
         Section(
