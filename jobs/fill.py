@@ -23,7 +23,7 @@ def fill(
     others: Sequence[Place] = (),
     **limits: float | None,
 ) -> Summary:
-    """`limits` replace the spec's `share`, `calls` and `target_rmse`."""
+    """Any of `limits` replaces all of the spec's `share`, `calls` and `target_rmse`."""
     spec = _with_limits(spec, limits)
     plan = FillPlan(spec)
     answering = plan.answering()
@@ -49,10 +49,10 @@ def fill(
 
 
 def _with_limits(spec: Spec, limits: dict[str, float | None]) -> Spec:
-    if not (spec.fill and (given := {name: own for name, own in limits.items() if own is not None})):
+    if not (spec.fill and any(limit is not None for limit in limits.values())):
         return spec
     try:
-        return spec.model_copy(update={"fill": Fill.model_validate(spec.fill.model_dump() | given)})
+        return spec.model_copy(update={"fill": Fill.model_validate(spec.fill.model_dump() | limits)})
     except pydantic.ValidationError as error:
         raise InputError(explain(error)) from None
 
@@ -76,7 +76,9 @@ def _score(
         verdicts = judging.collect(docket._replace(sampled=sampler.sampled()), then=plan.judges)
     checks = {name: check for name, check in zip(spec.criteria, sampler.checks, strict=True) if check}
     for name, check in checks.items():
-        print(f"{name}: the rest can be predicted with RMSE {check.rmse:.3f} (at most {check.at_most:.3f}).")
+        print(
+            f"{name}: the rest can be predicted with RMSE {check.rmse:.3f} (likely under {check.at_most:.3f})."
+        )
     return verdicts, {"completion_rmse": {name: check._asdict() for name, check in checks.items()}}
 
 

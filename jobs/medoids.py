@@ -13,7 +13,7 @@ from jobs.inputs import beside, read_rows
 from jurybox.audit.analysis import Audit, Auditor, Texts
 from jurybox.audit.biases import BIASES
 from jurybox.audit.context import read_filled_texts, read_texts
-from jurybox.audit.findings import findings_table, is_bias, largest_biases, sentence
+from jurybox.audit.findings import UNTESTED, findings_table, is_bias, largest_biases, sentence
 from jurybox.errors import InputError, suggest
 from jurybox.folder import RunFolder, Summary
 from jurybox.report.findings import finding_sections
@@ -87,11 +87,14 @@ def describe_medoids(summary: Summary) -> list[str]:
     if summary["bias_tests"]:
         lines.append(f"Biases: {summary['biases']:,} found in {summary['bias_tests']:,} tests")
     else:
-        lines.append("Biases: not tested, for too few questions or evaluators")
+        lines.append(UNTESTED)
     lines += [f"  {said}" for said in summary["largest_biases"]]
     for panel in summary["panels"]:
-        criteria = f" for {', '.join(panel['criteria'])}" if panel["criteria"] else ""
-        lines.append(f"Panel{criteria}: {len(panel['judges'])} of {panel['of']}, off by {panel['error']:.3f}")
+        size = f"{len(panel['judges'])} of {panel['of']} evaluators"
+        error = f"{'roughly ' * panel['uses_predictions']}{panel['error']:.3f}"
+        lines.append(
+            f"Panel{' for ' + panel['criterion'] if panel['criterion'] else ''}: {size}, off by {error}"
+        )
     return lines
 
 

@@ -7,7 +7,7 @@ from jurybox.audit.findings import claims_about
 from jurybox.audit.views import Roles, View
 
 
-def unbiased(seed, shape=(50, 6, 5), grades=False, heavy=False, missing=0):
+def unbiased(seed, shape=(50, 6, 5), grades=False, heavy=False, missing=0, passes=False):
     """Scores and answers' lengths. Each judge also errs on a whole question at a time."""
     random, (questions, answerers, evaluators) = np.random.default_rng(seed), shape
     skill = random.normal(0, 0.7, (answerers, 1))
@@ -15,6 +15,7 @@ def unbiased(seed, shape=(50, 6, 5), grades=False, heavy=False, missing=0):
     noise = random.standard_t(3, shape) if heavy else random.normal(size=shape)
     scores = quality + random.normal(0, 0.4, (questions, 1, evaluators)) + 0.4 * noise
     scores = scores.round().clip(1, 5) if grades else scores
+    scores = (scores > 1.9).astype(float) if passes else scores
     scores[random.random(shape) < missing] = np.nan
     return scores, 2 ** (8 + skill[:, 0] + random.normal(size=shape[:2]))  # Better answerers write more.
 

@@ -10,6 +10,9 @@ SETTINGS = {
     "10 x 4 x 3": {"shape": (10, 4, 3)},
     "40 x 10 x 20": {"shape": (40, 10, 20)},
     "50 x 6 x 5, on five grades": {"grades": True},
+    "100 x 4 x 5, mostly pass": {"shape": (100, 4, 5), "passes": True},
+    "30 x 1 x 10, mostly pass": {"shape": (30, 1, 10), "passes": True},
+    "200 x 4 x 5, three judges 97% missing": {"shape": (200, 4, 5), "missing": [0, 0, 0.97, 0.97, 0.97]},
     "50 x 6 x 5, heavy tails": {"heavy": True},
     "50 x 6 x 5, 60% missing": {"missing": 0.6},
 }

@@ -4,29 +4,23 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from jurybox.audit.estimates import EVERYONE, FEWEST_QUESTIONS, Claim, Estimate, mean_of, ratio
+from jurybox.audit.estimates import FEWEST_QUESTIONS, Claim, Estimate, mean_of, slope
 from jurybox.audit.views import View, known_mean
 from jurybox.tensor.blocks import Blocks
 from jurybox.tensor.tbm import fit_tbm
 
-BIASES = (
-    "leniency",
-    "spread",
-    "self-preference",
-    "affinity",
-    "length",
-    "shared length",
-    "length over people",
-)
+BIASES = ("leniency", "spread", "self-preference", "affinity", "length")
 _MEMBERS_NAMED = 4
 
 
 def leniency_and_spread(view: View) -> Iterator[Claim]:
-    effects = _against_others(view.values)[0]
-    centres = known_mean(view.values - effects, (0, 1, 2)) + effects
-    for kind, cells in (("leniency", view.values), ("spread", np.abs(view.values - centres))):
-        effects, gaps = _against_others(cells)
-        estimates = [mean_of(gaps[..., e])._replace(value=effect) for e, effect in enumerate(effects)]
+    offsets = against_others(view.values)[0]
+    deviations = view.values - known_mean(view.values - offsets, (0, 1, 2)) - offsets
+    # The second term has mean 0. It carries the error of the centre, which matters on skewed scores.
+    distances = np.abs(deviations) - known_mean(np.sign(deviations), (0, 1)) * deviations
+    for kind, cells in (("leniency", view.values), ("spread", distances)):
+        offsets, gaps = against_others(cells)
+        estimates = [mean_of(gaps[..., e])._replace(value=offset) for e, offset in enumerate(offsets)]
         yield from _from_typical(kind, view.evaluators, estimates)
 
 
@@ -40,9 +34,9 @@ def self_preference(view: View, judges: Mapping[str, str]) -> Iterator[Claim]:
             if alias.casefold() in answerers:
                 is_own[answerers[alias.casefold()], e] = True
     if is_own.any():
-        gaps = _against_others(view.values, trusted=~is_own)[1]
-        for a, e in zip(*np.nonzero(is_own), strict=True):
-            estimate = mean_of(gaps[:, a, e]).minus(mean_of(gaps[:, ~is_own[:, e], e]))
+        favour = _Favour(view.values, trusted=~is_own)
+        for a, e in np.argwhere(is_own).tolist():
+            estimate = favour.of([e], np.arange(len(is_own)) == a, ~is_own[:, e])
             yield Claim("self-preference", view.evaluators[e], estimate, view.answerers[a])
 
 
@@ -53,68 +47,70 @@ def affinity(view: View, counts: Sequence[int], seed: int) -> Iterator[Claim]:
         return
     finding, testing = np.array_split(np.random.default_rng(seed).permutation(len(view.questions)), 2)
     means = known_mean(view.values[finding], 0)
-    if np.isnan(means).all():
-        return
     blocks = Blocks(means, np.nan_to_num(means, nan=float(np.nanmean(means))))
-    answerers, evaluators = fit_tbm(blocks, counts, seed, starts=3).labels
-    gaps, shrink = _against_others(view.values[testing])[1], 1 - 1 / len(view.evaluators)
-    for h in range(counts[1]):
-        sides = gaps[..., evaluators == h], gaps[..., evaluators != h]
-        for g in range(counts[0]):
-            theirs, others = (
-                mean_of(side[:, answerers == g]).minus(mean_of(side[:, answerers != g])) for side in sides
-            )
-            names = _named(view.evaluators, evaluators == h), _named(view.answerers, answerers == g)
+    answerers, evaluators = map(_groups, fit_tbm(blocks, counts, seed, starts=3).labels)
+    favour, shrink = _Favour(view.values[testing]), 1 - 1 / len(view.evaluators)
+    for judging in evaluators:
+        for judged in answerers:
+            theirs, others = (favour.of(side, judged, ~judged) for side in (judging, ~judging))
+            names = _named(view.evaluators, judging), _named(view.answerers, judged)
             yield Claim("affinity", names[0], theirs.minus(others).times(shrink), names[1])
 
 
-def length_bias(view: View, lengths: np.ndarray, human: np.ndarray | None) -> Iterator[Claim]:
+def length_bias(view: View, doublings: np.ndarray) -> Iterator[Claim]:
     """Slopes on the doubling of an answer's length [question, answerer], between answers to one question."""
-    doublings = np.log2(lengths)
-    effects, gaps = _against_others(view.values)
-    slopes = (_slope(doublings, gaps[..., e]) for e in range(len(effects)))
-    own = [slope._replace(value=slope.value * (1 - 1 / len(effects))) for slope in slopes]
-    yield from _from_typical("length", view.evaluators, own)
-    panel = known_mean(view.values - effects, 2)
-    # Among one answerer's answers, or a good answerer who writes much would pass for a bias.
-    yield Claim(
-        "shared length",
-        EVERYONE,
-        _slope(doublings - known_mean(doublings, 0), panel - known_mean(panel, 0)),
-    )
-    if human is not None:
-        yield Claim("length over people", EVERYONE, _slope(doublings, panel - human))
+    gaps, shrink = against_others(view.values)[1], 1 - 1 / len(view.evaluators)
+    slopes = (slope(doublings, gaps[..., e], within=1) for e in range(len(view.evaluators)))
+    yield from _from_typical("length", view.evaluators, [s._replace(value=s.value * shrink) for s in slopes])
 
 
-def _slope(x: np.ndarray, y: np.ndarray) -> Estimate:
-    x = np.where(np.isnan(y), np.nan, x)
-    x = (x - known_mean(x, 1)[:, None]).round(9)
-    return ratio(np.nansum(x * y, 1), np.nansum(x * x, 1))
-
-
-def _against_others(values: np.ndarray, trusted: np.ndarray | bool = True) -> tuple[np.ndarray, np.ndarray]:
+def against_others(values: np.ndarray, trusted: np.ndarray | bool = True) -> tuple[np.ndarray, np.ndarray]:
     """Each evaluator's offset, and each cell's gap from the other evaluators' mean once offsets are gone."""
     counted = ~np.isnan(values) & trusted
     known, cells = counted.reshape(-1, values.shape[2]).astype(float), np.where(counted, values, 0)
     shares = known / known.sum(1, keepdims=True).clip(1)
     # The least-squares offsets beside one effect for each answer, whichever cells are known.
     flat = cells.reshape(known.shape)
-    effects = np.linalg.lstsq(
-        np.diag(known.sum(0)) - shares.T @ known, flat.sum(0) - shares.T @ flat.sum(1), 1e-9
-    )[0]
-    cells -= effects * counted
+    system = np.diag(known.sum(0)) - shares.T @ known
+    offsets = np.linalg.lstsq(system, flat.sum(0) - shares.T @ flat.sum(1), 1e-9)[0]
+    cells -= offsets * counted
     others = counted.sum(2, keepdims=True) - counted
     consensus = (cells.sum(2, keepdims=True) - cells) / np.where(others, others, np.nan)
-    return effects, values - effects - consensus
+    return offsets, values - offsets - consensus
+
+
+class _Favour:
+    """What evaluators add to some answerers, beyond what a wider scale would add to the better ones."""
+
+    def __init__(self, values: np.ndarray, trusted: np.ndarray | bool = True) -> None:
+        offsets, self._gaps = against_others(values, trusted)
+        self._means = known_mean(values - offsets, 2)
+        self._quality = known_mean(np.where(trusted, values - offsets, np.nan), (0, 2))
+
+    def of(self, evaluators: np.ndarray | list[int], answerers: np.ndarray, rest: np.ndarray) -> Estimate:
+        gaps = self._gaps[..., evaluators]
+        favour = mean_of(gaps[:, answerers]).minus(mean_of(gaps[:, rest]))
+        # Among each answerer's own answers, where no favour can show.
+        stretch = slope(self._means, known_mean(gaps, 2), within=0)
+        better_by = float(known_mean(self._quality[answerers], 0) - known_mean(self._quality[rest], 0))
+        is_known = stretch.questions >= FEWEST_QUESTIONS and np.isfinite(better_by)
+        return favour.minus(stretch.times(better_by)) if is_known else favour
 
 
 def _from_typical(kind: str, names: Sequence[str], estimates: Sequence[Estimate]) -> Iterator[Claim]:
     """Against the median evaluator, so that one biased judge does not make the rest look biased too."""
-    values = [estimate.value for estimate in estimates if estimate.questions]
-    for name, estimate in zip(names, estimates, strict=True):
-        if len(values) > 1:
-            typical = float(np.median(values)) if len(values) > 2 else sum(values) - estimate.value
-            yield Claim(kind, name, estimate._replace(value=estimate.value - typical))
+    usable = {name: own for name, own in zip(names, estimates, strict=True) if own.is_usable()}
+    values, errors = [own.value for own in usable.values()], [own.error() for own in usable.values()]
+    for name, own in usable.items() if len(usable) > 1 else ():
+        typical = float(np.median(values)) if len(values) > 2 else sum(values) - own.value
+        # The median is no surer than the typical evaluator, and a small error may be luck.
+        yield Claim(kind, name, own._replace(value=own.value - typical, least_error=float(np.median(errors))))
+
+
+def _groups(labels: np.ndarray) -> list[np.ndarray]:
+    """Of two clusters only the smaller, as each is the other's contrast."""
+    groups = [labels == cluster for cluster in range(labels.max() + 1)]
+    return groups if len(groups) > 2 else [min(groups, key=lambda group: (group.sum(), group.argmax()))]
 
 
 def _named(names: Sequence[str], members: np.ndarray) -> str:

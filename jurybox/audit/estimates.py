@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from jurybox.audit.views import known_mean
+
 ERROR_RATE = 0.05  # The chance that a report on unbiased judges has any finding at all.
 FEWEST_QUESTIONS = 8
 EVERYONE = "all evaluators"
@@ -15,6 +17,15 @@ class Estimate(NamedTuple):
     value: float
     influence: np.ndarray  # How far each question moves it.
     questions: float  # How many it rests on, counting uneven ones for less.
+    least_error: float = 0
+
+    def is_usable(self) -> bool:
+        return self.questions >= FEWEST_QUESTIONS - 1e-6
+
+    def error(self) -> float:
+        return max(
+            float(np.sqrt(self.influence @ self.influence * (1 - 1 / self.questions))), self.least_error
+        )
 
     def minus(self, other: "Estimate") -> "Estimate":
         return Estimate(
@@ -59,16 +70,19 @@ def mean_of(cells: np.ndarray) -> Estimate:
     return ratio(np.nansum(cells, 1), (~np.isnan(cells)).sum(1).astype(float))
 
 
+def slope(x: np.ndarray, y: np.ndarray, within: int) -> Estimate:
+    """Of y on x, both [question, answerer], among the cells along the axis `within`."""
+    x, y = np.where(np.isnan(y), np.nan, x), np.where(np.isnan(x), np.nan, y)
+    x, y = (own - np.expand_dims(known_mean(own, within), within) for own in (x, y))
+    return ratio(np.nansum(x * y, 1), np.nansum(x.round(9) ** 2, 1))
+
+
 def corrected(claims: Sequence[tuple[str | None, Claim]], resolution: float) -> list[Finding]:
     """Bonferroni's t-intervals. A claim that rests on too few questions is left out, not given a number."""
-    usable = [
-        (criterion, claim)
-        for criterion, claim in claims
-        if claim.estimate.questions >= FEWEST_QUESTIONS - 1e-6
-    ]
+    usable = [(criterion, claim) for criterion, claim in claims if claim.estimate.is_usable()]
     findings = []
-    for criterion, (kind, subject, (value, influence, questions), other) in usable:
-        error = np.sqrt(influence @ influence * (questions - 1) / questions)
-        reach = max(float(-stdtrit(questions - 1, ERROR_RATE / 2 / len(usable)) * error), resolution)
+    for criterion, (kind, subject, own, other) in usable:
+        value, quantile = own.value, -float(stdtrit(own.questions - 1, ERROR_RATE / 2 / len(usable)))
+        reach = max(quantile * own.error(), resolution)
         findings.append(Finding(kind, criterion, subject, other, float(value), value - reach, value + reach))
     return findings

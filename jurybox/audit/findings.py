@@ -8,9 +8,13 @@ import pyarrow as pa
 from jurybox.audit import biases, shares
 from jurybox.audit.biases import BIASES
 from jurybox.audit.context import AnswerNumbers
-from jurybox.audit.estimates import Claim, Finding
+from jurybox.audit.estimates import FEWEST_QUESTIONS, Claim, Finding
 from jurybox.audit.views import Roles, View
 
+UNTESTED = (
+    "No bias was tested. That takes modes for questions and evaluators, and two evaluators who scored the "
+    f"same answers to {FEWEST_QUESTIONS} questions."
+)
 _SENTENCES = {  # For a positive estimate and for a negative one.
     "leniency": (
         "{subject} scores {size} {word} than the typical evaluator on the same answers",
@@ -42,11 +46,6 @@ _SENTENCES = {  # For a positive estimate and for a negative one.
         "more",
         "less",
     ),
-    "length over people": (
-        "The evaluators give {size} {word} than people do for each doubling of an answer's length",
-        "more",
-        "less",
-    ),
 }
 
 
@@ -61,16 +60,19 @@ def claims_about(
     seed: int = 0,
 ) -> Iterator[Claim]:
     """`counts` are the numbers of answerer and evaluator clusters."""
-    human = ratings.within(view) if ratings else None
-    if len(view.evaluators) > 1:
-        yield from biases.leniency_and_spread(view)
-        yield from biases.self_preference(view, judges)
-        yield from biases.affinity(view, counts, seed)
+    groups = view.comparable_groups()
+    for group in groups:
+        if len(group.evaluators) > 1:
+            yield from biases.leniency_and_spread(group)
+            yield from biases.self_preference(group, judges)
+            yield from biases.affinity(group, counts, seed)
+            yield from biases.length_bias(group, np.log2(lengths.within(group))) if lengths else ()
     if lengths:
-        yield from biases.length_bias(view, lengths.within(view), human)
-    yield from shares.variance_shares(view, roles)
-    if human is not None:
-        yield from shares.agreement(view, human)
+        yield shares.shared_length(view, np.log2(lengths.within(view)))
+    if len(groups) == 1:  # Else a difference between evaluators cannot be told from one between answers.
+        yield from shares.variance_shares(view, roles)
+    if ratings:
+        yield from shares.agreement(view, ratings.within(view))
 
 
 def is_bias(finding: Finding) -> bool:
@@ -78,13 +80,16 @@ def is_bias(finding: Finding) -> bool:
 
 
 def largest_biases(findings: Sequence[Finding], of_each_kind: int) -> list[Finding]:
-    found = sorted(filter(is_bias, findings), key=lambda finding: -abs(finding.estimate))
-    return [finding for kind in BIASES for finding in [f for f in found if f.kind == kind][:of_each_kind]]
+    """And the effect of length that all evaluators share, which may or may not be one."""
+    found = sorted(
+        (f for f in findings if not f.low <= 0 <= f.high), key=lambda finding: -abs(finding.estimate)
+    )
+    return [finding for kind in _SENTENCES for finding in [f for f in found if f.kind == kind][:of_each_kind]]
 
 
 def within_bounds(finding: Finding) -> Finding:
     """Shares and correlations cannot leave their range."""
-    if finding.kind in BIASES:
+    if finding.kind in _SENTENCES:
         return finding
     estimate, low, high = np.clip(finding[4:], 0 if finding.kind == "variance" else -1, 1).tolist()
     return finding._replace(estimate=estimate, low=low, high=high)

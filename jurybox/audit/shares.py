@@ -1,10 +1,11 @@
-"""What explains the scores, and how well they agree with people's."""
+"""What explains all evaluators' scores, and how well they agree with people's."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from jurybox.audit.estimates import EVERYONE, Claim, Estimate, ratio
+from jurybox.audit.biases import against_others
+from jurybox.audit.estimates import EVERYONE, Claim, Estimate, ratio, slope
 from jurybox.audit.views import Roles, View, known_mean
 
 _SWEEPS = 10
@@ -24,7 +25,7 @@ def variance_shares(view: View, roles: Roles) -> Iterator[Claim]:
             rest -= change
     squares = np.nansum(centred**2, (1, 2))
     freedom = known.sum() - sum(size - 1 for size in rest.shape) - 1
-    if not squares.any() or freedom < 1:
+    if np.nanmin(view.values) == np.nanmax(view.values) or freedom < 1:
         return
     noise = np.nansum(rest**2, (1, 2)) / freedom
     for mode, effect in zip(roles, effects, strict=True):
@@ -33,12 +34,21 @@ def variance_shares(view: View, roles: Roles) -> Iterator[Claim]:
             yield Claim("variance", mode, ratio(explained, squares)._replace(questions=len(squares)))
 
 
+def shared_length(view: View, doublings: np.ndarray) -> Claim:
+    """Among one answerer's answers, or a good answerer who writes much would pass for an effect of length."""
+    x, y = (own - known_mean(own, 0) for own in (doublings, _mean_score(view)))
+    return Claim("shared length", EVERYONE, slope(x, y, within=1))
+
+
 def agreement(view: View, human: np.ndarray) -> Iterator[Claim]:
     """Pearson's correlation over answers, with people's mean rating [question, answerer]."""
-    offsets = known_mean(view.values, (0, 1))
-    yield Claim("agreement", EVERYONE, _correlation(known_mean(view.values - offsets, 2), human))
+    yield Claim("agreement", EVERYONE, _correlation(_mean_score(view), human))
     for place, name in enumerate(view.evaluators):
         yield Claim("agreement", name, _correlation(view.values[..., place], human))
+
+
+def _mean_score(view: View) -> np.ndarray:
+    return known_mean(view.values - against_others(view.values)[0], 2)
 
 
 def _correlation(x: np.ndarray, y: np.ndarray) -> Estimate:

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from jurybox.table_files import column_key
 from jurybox.tensor.completion import Completion
 from jurybox.tensor.scores import ScoreTensor
 
 MOST_CELLS = 4_000_000  # Of a larger tensor, a sample of the questions is used.
+_LEVEL_SWEEPS = 10
 _NAMES = {
     "question": ("question", "item", "prompt", "case"),
     "answerer": ("answerer", "system"),
@@ -33,6 +35,30 @@ class View(NamedTuple):
     evaluators: list[str]
     values: np.ndarray  # NaN where a cell is missing.
     imputed: np.ndarray  # There, a prediction with its likely noise.
+
+    def comparable_groups(self) -> list["View"]:
+        """The evaluators that are linked by answers which they both scored."""
+        known = ~np.isnan(self.values).reshape(-1, len(self.evaluators))
+        count, groups = connected_components(known.T.astype(np.float32) @ known > 0)
+        if count == 1:
+            return [self]
+        masks = (np.where(groups == group, self.values, np.nan) for group in range(count))
+        return [self._replace(values=values).without_unscored() for values in masks]
+
+    def without_unscored(self) -> "View":
+        scored = ~np.isnan(self.values)
+        kept = [np.flatnonzero(scored.any(tuple({0, 1, 2} - {axis}))) for axis in range(3)]
+        questions, answerers, evaluators = (
+            [names[i] for i in own] for names, own in zip(self[1:4], kept, strict=True)
+        )
+        return View(
+            self.criterion,
+            questions,
+            answerers,
+            evaluators,
+            self.values[np.ix_(*kept)],
+            self.imputed[np.ix_(*kept)],
+        )
 
 
 def roles_of(tensor: ScoreTensor) -> Roles | None:
@@ -65,18 +91,8 @@ def views_of(tensor: ScoreTensor, roles: Roles, completion: Completion | None, s
             imputed = completion.values[np.ix_(*own)] + noise
         values, imputed = (_three_modes(array, places) for array in (values, imputed))
         names = [[tensor.items[mode][i] for i in own[modes.index(mode)]] if mode else [""] for mode in roles]
-        scored = ~np.isnan(values)
-        kept_items = [np.flatnonzero(scored.any(tuple({0, 1, 2} - {axis}))) for axis in range(3)]
-        names = [[items[i] for i in kept] for items, kept in zip(names, kept_items, strict=True)]
-        if scored.any():
-            yield View(
-                criterion,
-                names[0],
-                names[1],
-                names[2],
-                values[np.ix_(*kept_items)],
-                imputed[np.ix_(*kept_items)],
-            )
+        if not np.isnan(values).all():
+            yield View(criterion, names[0], names[1], names[2], values, imputed).without_unscored()
 
 
 def known_mean(values: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
@@ -101,6 +117,14 @@ def _by_criterion(
 def _three_modes(array: np.ndarray, places: list[int]) -> np.ndarray:
     moved = np.moveaxis(array, places, range(len(places)))
     means = (
-        known_mean(moved.reshape(*moved.shape[: len(places)], -1), -1) if moved.ndim > len(places) else moved
+        moved if moved.ndim == len(places) else _level_means(moved.reshape(*moved.shape[: len(places)], -1))
     )
     return means if len(places) == 3 else means[:, None]
+
+
+def _level_means(cells: np.ndarray) -> np.ndarray:
+    """Over the last axis, once its levels' effects are gone, as evaluators may have seen different levels."""
+    for _ in range(_LEVEL_SWEEPS if np.isnan(cells).any() else 0):
+        gaps = (cells - known_mean(cells, -1)[..., None])[(~np.isnan(cells)).sum(-1) > 1]
+        cells = cells - np.nan_to_num(known_mean(gaps, 0))
+    return known_mean(cells, -1)

@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 
 from jurybox.audit.analysis import Audit
 from jurybox.audit.biases import BIASES
-from jurybox.audit.estimates import ERROR_RATE, EVERYONE, FEWEST_QUESTIONS, Finding
-from jurybox.audit.findings import is_bias, largest_biases, sentence
+from jurybox.audit.estimates import ERROR_RATE, EVERYONE, Finding
+from jurybox.audit.findings import UNTESTED, is_bias, largest_biases, sentence
 from jurybox.audit.panel import Panel
 from jurybox.report.page import INK, Section, label, new_figure
 
@@ -19,16 +19,12 @@ _PLOTTED = {"leniency": "leniency", "spread": "spread", "agreement": "correlatio
 def finding_sections(audit: Audit) -> list[Section]:
     findings = audit.findings
     if not findings:
-        return [
-            Section("Findings", [f"Nothing was tested: that takes scores for {FEWEST_QUESTIONS} questions."])
-        ]
+        return [Section("Findings", [UNTESTED])]
     tests, biases = [finding for finding in findings if finding.kind in BIASES], sum(map(is_bias, findings))
     points = [*map(sentence, largest_biases(findings, _OF_EACH_KIND))]
     kinds = ", ".join(kind for kind in BIASES if any(test.kind == kind for test in tests))
     verdict = f"{biases:,} of {len(tests):,} tests show a bias" + ("; the largest follow" if biases else "")
-    opening = (
-        f"{verdict}. Tested: {kinds}." if tests else "No bias was tested, for want of evaluators to compare."
-    )
+    opening = f"{verdict}. Tested: {kinds}." if tests else UNTESTED
     method = (
         f"Sizes are in points of the score. Ranges are {1 - ERROR_RATE:.0%} intervals that hold for all "
         f"figures together, from {audit.questions:,} questions. A bias is a difference from the other "
@@ -36,7 +32,7 @@ def finding_sections(audit: Audit) -> list[Section]:
     )
     return [
         Section("Findings", [opening], points=points, note=method),
-        *([_explained(findings)] if len(tests) < len(findings) else []),
+        *(section for section in [_explained(findings)] if section.rows),
         *([_panels(audit.panels)] if audit.panels else []),
         *([Section("Evaluators", figure=figure)] if (figure := _evaluators(findings)) else []),
     ]
@@ -48,7 +44,7 @@ def _explained(findings: Sequence[Finding]) -> Section:
 
     rows: dict[str | None, dict[str, object]] = {}
     best: dict[str | None, float] = {}
-    for own in (finding for finding in findings if finding.kind not in BIASES):
+    for own in (finding for finding in findings if finding.kind in ("variance", "agreement")):
         row = rows.setdefault(own.criterion, {"criterion": own.criterion})
         if own.kind == "variance":
             row[f"variance from {own.subject}"] = cell(own, ".0%")
@@ -73,10 +69,10 @@ def _panels(panels: Sequence[Panel]) -> Section:
         "questions that did not choose them, apart from a constant offset. They are in panel.yaml."
     ]
     if any(panel.uses_predictions for panel in panels):
-        said.append("It is estimated partly from predicted cells, with their likely noise added.")
+        said.append("It is rough, as it rests partly on predicted cells with their likely noise added.")
     rows = [
         {
-            "criteria": ", ".join(panel.criteria) or None,
+            **({"criterion": panel.criterion} if panel.criterion else {}),
             "size": f"{len(panel.judges)} of {panel.of}",
             "error": panel.error,
             "allowed": panel.wanted_error,

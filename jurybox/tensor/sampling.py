@@ -10,18 +10,20 @@ import pyarrow as pa
 from jurybox.judging.board import NOT_SAMPLED
 from jurybox.judging.verdicts import Verdicts
 from jurybox.spec import Fill
-from jurybox.tensor.completion import FEWEST_TO_HOLD_OUT, complete
+from jurybox.tensor.completion import complete
 
 _ROUNDS = 4
 _ROUND_SHARE, _SMALLEST_ROUND = 0.05, 100  # Toward a wanted error.
 _CHECKED_SHARE = 0.1  # Of the cells asked. These are random, so the error on them stands for the rest.
 _GREED = 6  # A cell's chance grows with this power of its prediction's likely error.
 _STANDARD_ERRORS = 1.645
+_FEWEST_CHECKED = 100  # Fewer could all miss the rare large errors.
+_TRIES_OF_A_SILENT_EVALUATOR = 5
 
 
 class Check(NamedTuple):
     rmse: float
-    at_most: float  # With 95% confidence.
+    at_most: float  # With about 95% confidence.
 
 
 def choose_cells(
@@ -89,7 +91,7 @@ class Sampler:
         return values
 
     def _check(self, criterion: int, values: np.ndarray) -> np.ndarray:
-        """Measures the error on hidden random cells, and gives each cell's likely error."""
+        """Measures the error on hidden random cells, and gives each cell's likely error, or NaN to skip it."""
         asked = self._asked[criterion]
         in_order = np.append(asked.flat[self._check_order], False)
         hidden = self._check_order[: min(in_order.argmin(), _checked(asked.sum()))]
@@ -98,11 +100,15 @@ class Sampler:
         if np.isnan(rest).all():
             return np.ones(values.shape)
         completion = complete(rest, self._seed)
-        if len(hidden) >= FEWEST_TO_HOLD_OUT / 2:
+        if len(hidden) >= 0.8 * _FEWEST_CHECKED:
             squares = (completion.values.flat[hidden] - values.flat[hidden]) ** 2
             reach = _STANDARD_ERRORS * squares.std(ddof=1) / math.sqrt(len(squares))
-            self.checks[criterion] = Check(math.sqrt(squares.mean()), math.sqrt(squares.mean() + reach))
-        return completion.deviations
+            # The model has seen large errors among the known cells that the hidden ones may lack.
+            expected = np.mean(completion.deviations.flat[hidden] ** 2)
+            bound = math.sqrt(max(squares.mean() + reach, expected))
+            self.checks[criterion] = Check(math.sqrt(squares.mean()), bound)
+        is_silent = np.isnan(values).all((0, 1)) & (asked.sum((0, 1)) >= _TRIES_OF_A_SILENT_EVALUATOR)
+        return np.where(is_silent, np.nan, completion.deviations)
 
     def _is_met(self, criterion: int) -> bool:
         check = self.checks[criterion]
@@ -114,9 +120,14 @@ class Sampler:
         checked = checked[~asked.flat[checked]][:count]
         asked.flat[checked] = True
         asked.flat[
-            choose_cells(deviations, asked | ~self._is_cell[criterion], count - len(checked), random)
+            choose_cells(
+                deviations,
+                asked | ~self._is_cell[criterion] | np.isnan(deviations),
+                count - len(checked),
+                random,
+            )
         ] = True
 
 
 def _checked(asked: int) -> int:
-    return max(int(_CHECKED_SHARE * asked), min(FEWEST_TO_HOLD_OUT, asked // 4))
+    return max(int(_CHECKED_SHARE * asked), min(_FEWEST_CHECKED, asked // 2))

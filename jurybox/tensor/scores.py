@@ -32,12 +32,16 @@ def score_tensors(table: Table, modes: Sequence[str], value: str) -> list[ScoreT
     """One tensor, or one for each criterion where criteria would otherwise be mixed within a mode's items."""
     if len(modes) < 2 or repeated([*map(column_key, [*modes, value])]):
         raise InputError("--modes needs two or more different columns, apart from the --value column.")
+    if "predicted" in (*modes, value):
+        raise InputError("Rename the column 'predicted': completed.parquet has one of its own.")
     table.require([*modes, value])
     codes, criteria = table.codes("criterion", optional=True)
     scores = table.numbers(value)
     if np.isnan(scores).all():
         raise InputError(f"{table.source} has no {value} at all.")
-    if len(criteria) == 1 or any(_tag_of_each(table.codes(mode)[0], codes) is not None for mode in modes):
+    # An evaluator may be a judge on one criterion. Questions of different criteria stay apart.
+    judging = [m for m in modes if column_key(m) in ("criterion", "evaluator") or m == modes[-1]]
+    if len(criteria) == 1 or any(_tag_of_each(table.codes(mode)[0], codes) is not None for mode in judging):
         return [_tensor(table, modes, scores, None)]
     return [
         _tensor(table.keep(own), modes, scores[own], name)

@@ -113,3 +113,34 @@ def test_side_tables_that_match_nothing_are_refused(tmp_path, command):
     assert "No id in" in command(*medoids, "--texts", f"q={tmp_path / 'h.csv'}", status=2)
     assert "is no mode" in command(*medoids, "--texts", "h.csv", status=2)
     assert "needs a text" in command(*medoids, "--typical", status=2)
+
+
+def test_an_evaluator_of_the_easier_language_is_not_lenient(tmp_path, command):
+    cells = [
+        (q, "a", lang, e, q + 2 * (lang == "en")) for q in range(9) for lang in ("en", "fi") for e in "xyz"
+    ]
+    write_study(
+        tmp_path, {}, s=[("q", "a", "lang", "e", "score"), *(c for c in cells if c[2:4] != ("fi", "z"))]
+    )
+    assert "0 found" in command("medoids", tmp_path / "s.csv", "--modes", "q,a,lang,e", "--out", tmp_path)
+
+
+def test_questions_of_different_criteria_are_clustered_apart(tmp_path, command):
+    cells = [(q, e, "pct" if q < 3 else "stars", 0.1) for q in range(12) for e in "xy"]
+    write_study(tmp_path, {}, s=[("q", "e", "criterion", "score"), *cells])
+    command("medoids", tmp_path / "s.csv", "--modes", "q,e", "--out", tmp_path)
+    assert list(summary(tmp_path)["criteria"]) == ["pct", "stars"]
+    assert "variance" not in {finding["kind"] for finding in rows(tmp_path / "findings.parquet")}
+
+
+def test_sampling_leaves_a_judge_that_gives_no_scores(tmp_path, provider, command):
+    provider.respond = lambda body: completion("Hmm") if body["model"] == "d" else planted(body)
+    command(
+        "fill",
+        fill_study(tmp_path, api_judges(provider.url, *"abcd"), 20, 10),
+        "--calls",
+        400,
+        "--out",
+        tmp_path,
+    )
+    assert summary(tmp_path)["statuses"]["invalid"] < 60

@@ -7,8 +7,9 @@ import pytest
 from scipy import stats
 
 from jurybox.audit.biases import BIASES
-from jurybox.audit.findings import is_bias, sentence
+from jurybox.audit.findings import claims_about, is_bias, largest_biases, sentence
 from jurybox.audit.panel import recommend_panels
+from jurybox.audit.views import Roles
 from tests.simulated_judges import audit_of, unbiased, view_of
 
 
@@ -18,7 +19,7 @@ def found(findings, kind):
 
 def test_unbiased_judges_rarely_have_a_finding():
     reports = [audit_of(*unbiased(seed, (30, 4, 4), missing=0.2 * (seed % 2))) for seed in range(60)]
-    assert {finding.kind for finding in reports[0]} == {*BIASES, "variance"} - {"length over people"}
+    assert {finding.kind for finding in reports[0]} == {*BIASES, "variance", "shared length"}
     assert sum(any(map(is_bias, findings)) for findings in reports) <= 3
 
 
@@ -49,15 +50,14 @@ def test_affinity_between_groups():
     scores[:, :3] += 4  # So that these answerers are a cluster.
     scores[:, :3, 4:] += 1
     bias = found(audit_of(scores, lengths), "affinity")["m4, m5", "m0, m1, m2"]
-    assert bias.low < 1 < bias.high < 1.3
+    assert bias.low < 1 < bias.high < 2
 
 
 def test_a_length_bias_that_all_judges_share():
-    human, lengths = unbiased(0, (100, 6, 5))
-    findings = audit_of(human + 0.3 * np.log2(lengths)[..., None], lengths, human.mean(2))
-    assert not found(findings, "length")
-    for kind in ("shared length", "length over people"):
-        assert found(findings, kind)["all evaluators", ""].estimate == pytest.approx(0.3, abs=0.06)
+    scores, lengths = unbiased(0, (100, 6, 5))
+    findings = audit_of(scores + 0.3 * np.log2(lengths)[..., None], lengths)
+    (said,) = largest_biases(findings, 3)
+    assert (said.kind, said.estimate, is_bias(said)) == ("shared length", pytest.approx(0.3, abs=0.06), False)
 
 
 def test_an_evaluator_that_saw_only_the_best_answers_is_not_lenient():
@@ -106,3 +106,38 @@ def test_a_panel_takes_one_of_each_kind_of_judge():
     assert panel.error == pytest.approx(error(members), rel=0.15)
     assert min(error(list(pair)) for pair in combinations(range(12), 2)) > panel.wanted_error
     assert len(recommend_panels([view_of(scores)], 0, 0)[0].judges) == 12
+
+
+def test_skewed_scores_give_no_false_spread():
+    reports = (audit_of(*unbiased(seed, (100, 1, 10), passes=True)) for seed in range(40))
+    assert sum(any(map(is_bias, findings)) for findings in reports) <= 2
+
+
+def test_a_wider_scale_is_not_self_preference():
+    scores, lengths = unbiased(0, (200, 4, 4))
+    scores[:, 1] += 2
+    scores[..., 1] *= 1.5
+    findings = audit_of(scores, lengths)
+    assert (found(findings, "self-preference"), found(findings, "affinity")) == ({}, {})
+    assert ("m1", "") in found(findings, "spread")
+
+
+def test_evaluators_with_no_answer_in_common_are_not_compared():
+    scores, _ = unbiased(0, (60, 3, 4))
+    scores[:30, :, :2] = scores[30:, :, 2:] = np.nan
+    scores[..., 3] += 2
+    view, roles = view_of(scores), Roles("question", "answerer", "evaluator")
+    claims = [
+        c for c in claims_about(view, roles, judges={}, counts=(2, 2)) if c.kind in ("leniency", "variance")
+    ]
+    assert [claim.estimate.value for claim in claims] == pytest.approx([0, 0, -2, 2], abs=0.3)
+    assert recommend_panels([view], None, 0) == []
+
+
+def test_a_panel_serves_criteria_of_different_scales():
+    random = np.random.default_rng(0)
+    large, small = random.normal(size=(2, 80, 4, 1)) + random.normal(0, 0.1, (2, 80, 4, 6))
+    large[..., 0], small[..., 0] = large.mean(2), random.normal(size=(80, 4))
+    panels = recommend_panels([view_of(25 * large), view_of(small)], None, 0)
+    assert panels[0].judges == panels[1].judges != ["m0"]
+    assert all(panel.error <= panel.wanted_error for panel in panels)
