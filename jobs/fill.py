@@ -76,9 +76,7 @@ def _score(
         verdicts = judging.collect(docket._replace(sampled=sampler.sampled()), then=plan.judges)
     checks = {name: check for name, check in zip(spec.criteria, sampler.checks, strict=True) if check}
     for name, check in checks.items():
-        print(
-            f"{name}: the rest can be predicted with RMSE {check.rmse:.3f} (likely under {check.at_most:.3f})."
-        )
+        print(f"{name}: the rest is predicted with RMSE {check.rmse:.3f} (likely under {check.at_most:.3f}).")
     return verdicts, {"completion_rmse": {name: check._asdict() for name, check in checks.items()}}
 
 

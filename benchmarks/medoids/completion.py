@@ -9,7 +9,7 @@ from jurybox.spec import Fill
 from jurybox.tensor.completion import complete, held_out_rmse
 from jurybox.tensor.sampling import Sampler
 
-SEEDS = range(3)
+SEEDS = range(5)
 
 
 def guided(tensor: np.ndarray, seed: int, **limits: float) -> np.ndarray:

@@ -59,9 +59,14 @@ def affinity(view: View, counts: Sequence[int], seed: int) -> Iterator[Claim]:
 
 def length_bias(view: View, doublings: np.ndarray) -> Iterator[Claim]:
     """Slopes on the doubling of an answer's length [question, answerer], between answers to one question."""
-    gaps, shrink = against_others(view.values)[1], 1 - 1 / len(view.evaluators)
-    slopes = (slope(doublings, gaps[..., e], within=1) for e in range(len(view.evaluators)))
-    yield from _from_typical("length", view.evaluators, [s._replace(value=s.value * shrink) for s in slopes])
+    gaps = against_others(view.values)[1]
+    # A gap from the others' mean is wider than one from everyone's, the more so the fewer they are.
+    shrinks = 1 - known_mean(
+        np.where(np.isnan(gaps), np.nan, 1 / (~np.isnan(gaps)).sum(2, keepdims=True).clip(1)), (0, 1)
+    )
+    slopes = [slope(doublings, gaps[..., e], within=1) for e in range(len(view.evaluators))]
+    shrunk = [own._replace(value=own.value * shrink) for own, shrink in zip(slopes, shrinks, strict=True)]
+    yield from _from_typical("length", view.evaluators, shrunk)
 
 
 def against_others(values: np.ndarray, trusted: np.ndarray | bool = True) -> tuple[np.ndarray, np.ndarray]:

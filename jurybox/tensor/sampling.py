@@ -15,7 +15,7 @@ from jurybox.tensor.completion import complete
 _ROUNDS = 4
 _ROUND_SHARE, _SMALLEST_ROUND = 0.05, 100  # Toward a wanted error.
 _CHECKED_SHARE = 0.1  # Of the cells asked. These are random, so the error on them stands for the rest.
-_GREED = 6  # A cell's chance grows with this power of its prediction's likely error.
+_GREED = 4  # A cell's chance grows with this power of its prediction's likely error.
 _STANDARD_ERRORS = 1.645
 _FEWEST_CHECKED = 100  # Fewer could all miss the rare large errors.
 _TRIES_OF_A_SILENT_EVALUATOR = 5
@@ -91,7 +91,7 @@ class Sampler:
         return values
 
     def _check(self, criterion: int, values: np.ndarray) -> np.ndarray:
-        """Measures the error on hidden random cells, and gives each cell's likely error, or NaN to skip it."""
+        """Measures the error on hidden random cells. Gives each cell's likely error, or NaN to skip it."""
         asked = self._asked[criterion]
         in_order = np.append(asked.flat[self._check_order], False)
         hidden = self._check_order[: min(in_order.argmin(), _checked(asked.sum()))]

@@ -141,3 +141,8 @@ def test_a_panel_serves_criteria_of_different_scales():
     panels = recommend_panels([view_of(25 * large), view_of(small)], None, 0)
     assert panels[0].judges == panels[1].judges != ["m0"]
     assert all(panel.error <= panel.wanted_error for panel in panels)
+
+
+def test_two_full_judges_beside_sparse_ones_show_no_false_length_bias():
+    reports = (audit_of(*unbiased(seed, (200, 4, 5), missing=[0, 0, 0.97, 0.97, 0.97])) for seed in range(60))
+    assert not any(found(findings, "length") for findings in reports)
