@@ -8,7 +8,7 @@ from benchmarks.judges.watching import SECONDS_A_CALL, rate_a_minute, study, wat
 from tests.provider import Provider
 
 
-def measure(label: str, calls: int, concurrency: int, **limits: float) -> None:
+def measure(label: str, calls: int, concurrency: int, **limits: float | str) -> None:
     with Provider(SECONDS_A_CALL, keeps_bodies=False) as provider, tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "benchmarks.judges.plain_litellm", provider.url, calls, concurrency]
         if label != "plain litellm":
@@ -33,3 +33,5 @@ if __name__ == "__main__":
     measure("on Ray", 20_000, 32, actors=1)
     measure("on Ray", 100_000, 256, actors=1)
     measure("on Ray", 1000, 32, rpm=3000, actors=1)
+    measure("one process", 3000, 32, model="anthropic/claude-haiku-4-5")
+    measure("one process", 3000, 32, model="gemini/gemini-2.5-flash")

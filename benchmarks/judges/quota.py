@@ -13,12 +13,14 @@ from tests.provider.limits import Bucket, Sliding
 RPM = 3000
 
 
-def measure(label: str, limit: object, told: int, jobs: int = 1, announces: bool = False) -> None:
+def measure(
+    label: str, limit: object, told: int, jobs: int = 1, announces: bool = False, **model: str
+) -> None:
     with Provider(SECONDS_A_CALL, limit, announces) as provider, ExitStack() as stack:
         commands = []
         for _ in range(jobs):
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            commands.append(study(folder, provider, 3200 // jobs, rpm=told, actors=3))
+            commands.append(study(folder, provider, 3200 // jobs, rpm=told, actors=3, **model))
         running = [
             stack.enter_context(started(*command, quiet=True, **cluster.variables)) for command in commands
         ]
@@ -40,3 +42,5 @@ if __name__ == "__main__":
         measure("told twice the limit; sliding second", Sliding(RPM), 2 * RPM)
         measure("told twice the limit; token bucket", Bucket(RPM), 2 * RPM)
         measure("told twice the limit; sliding second; headers", Sliding(RPM), 2 * RPM, announces=True)
+        for model in ("anthropic/claude-haiku-4-5", "gemini/gemini-2.5-flash"):
+            measure(f"told the limit; sliding second; {model}", Sliding(RPM), RPM, model=model)

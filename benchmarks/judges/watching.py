@@ -22,9 +22,13 @@ class Sample(NamedTuple):
     megabytes: float
 
 
-def study(folder: Path, provider: Provider, calls: int, **limits: float) -> list[object]:
+def study(
+    folder: Path, provider: Provider, calls: int, model: str = "openai/own", **limits: float
+) -> list[object]:
     """The command for two judges and a hundred answerers."""
-    spec = api_judges(provider.url, "one", "two", **limits) | {"range": [0, 10**6]}
+    url = provider.root if model.startswith("anthropic") else provider.url
+    judges = {name: {"provider": "lab", "model": model} for name in ("one", "two")}
+    spec = api_judges(url, **limits) | {"judges": judges, "range": [0, 10**6]}
     return [*JURYBOX, "fill", fill_study(folder, spec, calls // 200, 100), "--out", folder]
 
 
