@@ -55,9 +55,8 @@ def run(spec: Spec, out: RunFolder, session: Session) -> Summary:
         stage("medoids", job, "clusters.parquet", scores, context, settings("medoids", "seed"))
     if _votes(spec):
         job = partial(vote, spec, others=[out.place / "fill"])
-        stage(
-            "vote", job, "scale.parquet", settings(*judging, "vote", "history", "seed", *people), vote_images
-        )
+        own = settings(*judging, "vote", "history", "seed", *people)
+        stage("vote", job, "scale.parquet", own, vote_images, spec.fill and spec.fill.evaluators)
     if spec.train:
         scale = (
             (spec.train.scale or out.path / "vote" / "scale.parquet") if targets_of(spec) == "scale" else None
