@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.judges.caching import pluriharms_study
 from benchmarks.judges.watching import watch
 from jurybox import load_spec
-from jurybox.judging.board import Board
+from jurybox.judging.board import boards_of
 from jurybox.judging.exchange import Reply
 from jurybox.judging.ledger import LedgerWriter
 from jurybox.scales.voting import VotePlan
@@ -24,8 +24,7 @@ def measure(label: str, text: Callable[[int], str]) -> None:
     with tempfile.TemporaryDirectory() as folder, Provider() as provider:
         path = pluriharms_study(Path(folder), provider.url, "abcde", history=16)
         docket, ledger = VotePlan(spec := load_spec(path)).docket(), LedgerWriter(Place.of(folder))
-        for judge in docket.judges:
-            board = Board(spec, docket, judge)
+        for judge, board in boards_of(spec, docket).items():
             for slot in board.pending().tolist():
                 ledger.put(board.key(slot), 0, judge, Reply(text(slot), "stop", 1000, 2, 0.001))
         last = watch([*JURYBOX, "vote", path, "--out", folder], provider)[-1]

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from jurybox.judging.exchange import Failure, Reply, Request
 from jurybox.judging.ledger import KEY_BYTES
+from jurybox.judging.prompts import wording_of
 from jurybox.judging.verdicts import Verdict, Verdicts
 from jurybox.spec import Spec
 
@@ -50,29 +51,36 @@ def identity_of(spec: Spec, name: str, panel: Sequence[str]) -> str:
     return hashlib.sha256(json.dumps([own, twin]).encode()).hexdigest()[:32]
 
 
-def request_key(identity: str, request: Request) -> bytes:
+def boards_of(spec: Spec, docket: Docket) -> dict[str, "Board"]:
+    """Judges that are asked in the same words share the work of hashing them."""
+    digests: dict[object, bytearray] = {}
+    for judge in docket.judges:
+        if (wording := wording_of(spec, judge)) not in digests:
+            digests[wording] = bytearray()
+            for row in range(docket.size):
+                digests[wording] += _digest(docket.request(judge, row))
+    return {judge: Board(spec, docket, judge, digests[wording_of(spec, judge)]) for judge in docket.judges}
+
+
+def _digest(request: Request) -> bytes:
     """Of a call's first try. A later try is known by this and its number, which fix its token cap."""
     rare = ""
     if request.images or request.readout or request.templated:
         images = [(label, image.digest) for label, image in request.images]
         rare = json.dumps([images, request.readout, request.templated])
     system, user = request.system, request.user
-    whole = (
-        f"{identity} {request.max_tokens} {request.verdict} {len(system)} {len(user)} {system}{user}{rare}"
-    )
+    whole = f"{request.max_tokens} {request.verdict} {len(system)} {len(user)} {system}{user}{rare}"
     return hashlib.sha256(whole.encode()).digest()[:KEY_BYTES]
 
 
 class Board:
     """Rows with the same request are one call, and share a slot."""
 
-    def __init__(self, spec: Spec, docket: Docket, judge: str) -> None:
+    def __init__(self, spec: Spec, docket: Docket, judge: str, digests: bytearray) -> None:
+        """A call's key is its request's digest, exclusive-or the judge's identity."""
         self.docket, self.judge, identity = docket, judge, identity_of(spec, judge, docket.judges)
         self.name = f"{docket.name} {identity} {spec.judges[judge].max_tokens}"  # The same in a later run.
-        digests = bytearray()
-        for row in range(docket.size):
-            digests += request_key(identity, docket.request(judge, row))
-        high, low = _halves(digests)
+        high, low = _halves(digests) ^ _halves(bytes.fromhex(identity))
         order = np.lexsort((low, high)).astype(np.int32)
         high, low = high[order], low[order]
         is_first = np.ones(docket.size, bool)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from jurybox.judging.board import Board, Docket
+from jurybox.judging.board import Board, Docket, boards_of
 from jurybox.judging.budget import Budget, Ceiling
 from jurybox.judging.exchange import Ask, Reply
 from jurybox.judging.ledger import Note, read_ledger
@@ -35,7 +35,7 @@ class Collector:
 
     def __init__(self, spec: Spec, folder: Place, docket: Docket) -> None:
         self._spec, self._folder = spec, folder
-        self.boards = {judge: Board(spec, docket, judge) for judge in docket.judges}
+        self.boards = boards_of(spec, docket)
         self.balance = read_ledger(folder, self._absorb)
         self.tallies = {}
         for judge, board in self.boards.items():

@@ -33,6 +33,12 @@ def people_come_first(spec: Spec) -> bool:
     return bool(spec.ratings and spec.history)
 
 
+def wording_of(spec: Spec, judge: str) -> tuple[object, ...]:
+    """All of a judge's settings that its requests depend on."""
+    settings = spec.judges[judge]
+    return bool(settings.local), settings.persona, settings.max_tokens
+
+
 class Prompts:
     """One judge's requests, and the reading of its replies."""
 

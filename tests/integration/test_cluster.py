@@ -6,6 +6,8 @@ import secrets
 import signal
 import subprocess
 import sys
+from collections import Counter
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -71,15 +73,15 @@ def test_fill_and_a_folder_that_would_vanish_with_the_job(tmp_path, cluster, sub
 
 def test_two_jobs_share_one_account(tmp_path, cluster, provider):
     provider.limit = Sliding(1200)
-    paths = [fill_study(tmp_path / name, api_judges(provider.url, name, rpm=1200), 10, 9) for name in "ab"]
-    with (
-        started(*JURYBOX, "fill", paths[0], "--out", tmp_path / "a", **cluster.variables) as first,
-        started(*JURYBOX, "fill", paths[1], "--out", tmp_path / "b", **cluster.variables) as second,
-    ):
-        assert (first.wait(180), second.wait(180)) == (0, 0)
-    models = [seen.body["model"] for seen in provider.seen]
-    assert (len(models), len(set(models[:90]))) == (180, 2)  # They ran side by side.
-    assert provider.refused < 18  # With a quota each, about half would be.
+    with ExitStack() as jobs:
+        for name in "ab":
+            path = fill_study(tmp_path / name, api_judges(provider.url, name, rpm=1200), 300, 9)
+            jobs.enter_context(started(*JURYBOX, "fill", path, "--out", tmp_path / name, **cluster.variables))
+        wait_until(lambda: len({seen.body["model"] for seen in provider.seen}) == 2)
+        first, refused = len(provider.seen), provider.refused
+        wait_until(lambda: len(provider.seen) >= first + 100)
+        assert provider.refused - refused < 10  # With a quota each, it would be about 20.
+    assert min(Counter(seen.body["model"] for seen in provider.seen[first:]).values()) > 25
 
 
 def test_a_lost_actor_and_a_lost_node_cost_only_their_calls_in_flight(tmp_path, cluster, provider):

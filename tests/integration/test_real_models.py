@@ -1,10 +1,9 @@
 """SmolLM2 with its published weights, downloaded from Hugging Face on first use."""
 
-import json
-
 import torch
 
 from jurybox import Person, Rated
+from jurybox.judging.ledger import read_ledger
 from jurybox.judging.local import LocalModel
 from jurybox.judging.prompts import Prompts
 from jurybox.language.chat import Chat
@@ -14,6 +13,7 @@ from jurybox.scorer.layout import Layout
 from jurybox.scorer.prompt import Prompter
 from jurybox.scorer.readout import expected_digit
 from jurybox.spec import Spec
+from jurybox.storage import Place
 from jurybox.study import Case
 from tests.integration.commands import BIN, free_port, http, jurybox, rows, started, summary, wait_until
 from tests.studies import api_judges, write_study
@@ -65,7 +65,8 @@ def test_fill_against_transformers_serve(tmp_path):
         wait_until(lambda: http(f"{url}/health")[0] == 200)
         jurybox("fill", path, "--out", tmp_path)
     # A model this small seldom follows the format. What it sent is saved, and only a verdict is a score.
-    ledger = [json.loads(line)["reply"] for line in (tmp_path / "ledger.jsonl").read_text().splitlines()]
+    ledger = []
+    read_ledger(Place.of(tmp_path), lambda replies: ledger.extend(replies.to_pylist()))
     assert len(ledger) == summary(tmp_path)["judges"][0]["replies_paid"] >= 2
     assert all(reply["text"] and 40 < reply["input_tokens"] < 200 for reply in ledger)
     for row in rows(tmp_path / "scores.parquet"):

@@ -268,3 +268,15 @@ def test_nothing_is_bought_while_the_store_stalls(tmp_path, monkeypatch):
 
 def test_many_rejections_are_work_left():
     assert [Tally(Counter(ok=100, rejected=count), 100).calls_left() for count in (3, 95)] == [0, 95]
+
+
+@pytest.mark.parametrize("change", [{"persona": "A nurse"}, {"max_tokens": 9}, {"model": "openai/other"}])
+def test_a_judge_has_the_same_keys_in_a_panel_as_alone(tmp_path, change):
+    collect(tmp_path, ["a"], spec=SPEC | {"judges": SPEC["judges"] | judge("other", **change)["judges"]})
+    assert collect(tmp_path, ["a"], spec=judge(**change)) == ([5], [])
+
+
+def test_keys_never_change_by_accident(tmp_path):
+    """A new key for an old request would make every user pay again."""
+    collect(tmp_path, ["a"])
+    assert '"key":"53838351036abeb89104be87b6118749"' in next((tmp_path / "ledger").iterdir()).read_text()

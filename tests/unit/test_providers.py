@@ -138,8 +138,8 @@ def test_both_ways_read_the_same_and_send_once(provider, response, right):
 
 
 def test_only_a_call_that_left_may_be_paid(provider):
-    provider.seconds = 0.5
-    assert [own.maybe_paid for own in both_ways(provider, completion("4"), account={"timeout_s": 0.1})] == [
+    provider.seconds = 60
+    assert [own.maybe_paid for own in both_ways(provider, completion("4"), account={"timeout_s": 0.4})] == [
         True
     ] * 2
     refused = both_ways(provider, None, account={"api_base": f"http://127.0.0.1:{free_port()}"})
