@@ -50,6 +50,7 @@ class Batches:
             except (BatchError, OSError) as error:
                 self._fail(error)
             await asyncio.gather(*following)
+            self._tally.stop_if_useless()
             if self._overflowed:  # The provider queues only so many tokens.
                 self._batches_at_once = max(len(following) - self._overflowed, 1)
             if self._progress() != before:

@@ -75,10 +75,8 @@ class Collector:
             if judge in lines:
                 ask, quota = lines[judge]
                 tally.on_stop += [quota.wake, budget.wake]
-                sender, slots = (
-                    Sender(ask, quota, budget, ceiling, tariffs.get(judge), tally),
-                    board.pending(),
-                )
+                sender = Sender(ask, quota, budget, ceiling, tariffs.get(judge), tally)
+                slots = board.pending()
                 workers, queue = min(_WORKERS_A_SEAT * quota.concurrency, len(slots)), map(int, slots)
                 await asyncio.gather(*(_work_live(board, queue, sender, saver) for _ in range(workers)))
             tally.statuses = board.statuses()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 _PERIOD_SECONDS, _LONGEST_PERIOD_SECONDS = 1, 8
 _ENOUGH_REFUSED, _ENOUGH_SENT = 4, 40  # Either is enough to judge by.
+_PROVEN_PERIODS = 3
 _BELOW_ACCEPTED, _LOWEST_RATE = 0.96, 1 / 60
 _AFTER_AN_OUTAGE = 0.7  # Of the rate before it.
 _FIRST_GROWTH, _ACCELERATION, _MOST_GROWTH = 0.004, 1.4, 0.25
@@ -26,7 +27,7 @@ class LearntRate:
     def __init__(self) -> None:
         self.per_second = math.inf
         self._start = self._paused_until = self._calm_until = -math.inf
-        self._sent = self._refused = self._accepted_since_pause = 0
+        self._sent = self._refused = self._accepted_since_pause = self._clean_periods = 0
         self._paused = self._seconds_since_pause = 0.0
         self._sending_before = self._recovering_to = 0.0
         self._background = 0.0  # The share that is refused at any rate.
@@ -61,6 +62,8 @@ class LearntRate:
         elif self._refused < _ENOUGH_REFUSED + 1.5 * self._background * self._sent and share < 1:
             if now >= self._calm_until and sending > self.per_second / 2:
                 self._grow(seconds)
+        elif self._clean_periods >= _PROVEN_PERIODS and math.isinf(self.per_second):
+            pass  # This rate has worked. A pause on the way can crowd one second, so one proves nothing.
         elif (cut := self._last_cut) and self._did_not_help(cut, share):
             self.per_second, self._background, self._last_cut = (
                 cut.rate_before,
@@ -70,6 +73,7 @@ class LearntRate:
         else:
             self._cut(sending, sending * (1 - share), share)
         self._sending_before = sending
+        self._clean_periods = 0 if self._refused >= _ENOUGH_REFUSED else self._clean_periods + 1
 
     def _grow(self, seconds: float) -> None:
         if self.per_second < self._recovering_to:

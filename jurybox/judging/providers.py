@@ -1,5 +1,6 @@
 """One call to any of a provider's judges. Retries and limits are written once, above this."""
 
+import gc
 from collections.abc import Mapping
 
 from jurybox.judging.direct import DirectCalls
@@ -19,6 +20,7 @@ class ApiJudges:
         self._direct = DirectCalls(provider, self._key.value, plain) if plain else None
         if self._direct:
             self._asks |= dict.fromkeys(plain, self._direct.ask)
+        gc.freeze()  # A full collection over litellm's objects would stall the pacing.
 
     async def ask(self, request: Request) -> Reply | Failure:
         return self._key.hidden_in(await self._asks[request.judge](request))

@@ -14,10 +14,9 @@ from jurybox.spec import Provider
 
 _OF_THE_LIMIT = 0.99  # Calls that travel unevenly must still not crowd one second.
 _CATCH_UP_SECONDS = 0.005  # Timers wake late; without this the lateness would add up and waste quota.
+_WARM_UP_SECONDS = 0.5  # A client is slow to send its first call, and those behind it would leave in a burst.
 _RENEW_SECONDS = 0.25
-_SHORT_PAUSE_SECONDS = (
-    1  # Up to this, Retry-After holds only its own call, and the learnt rate does the rest.
-)
+_SHORT_PAUSE_SECONDS = 1  # Up to this, Retry-After holds only its own call; the learnt rate does the rest.
 
 
 class Quota:
@@ -32,6 +31,7 @@ class Quota:
         self._last_request = self._last_tokens_at = self._paused_until = -math.inf
         self._unpaid_tokens = self._spare_tokens = 0.0
         self._in_flight = self._waiting = 0
+        self._warm_at: float | None = None if provider.rpm else 0
         self._line = asyncio.Lock()
         self._changed = asyncio.Event()
 
@@ -54,7 +54,7 @@ class Quota:
 
     def settle(self, judge: str, reserved: int, result: Reply | Failure) -> None:
         """Free the seat, correct the tokens to real use, and learn from what the provider said."""
-        self._in_flight -= 1
+        self._in_flight, self._warm_at = self._in_flight - 1, 0
         if isinstance(result, Reply):
             unused = reserved - result.input_tokens - result.output_tokens
         else:
@@ -103,7 +103,8 @@ class Quota:
         now = _now()
         if self._in_flight >= self._share.seats or not self._share.pace or now > self._leased_until:
             return math.inf
-        return max(self._request_due(), self._tokens_due(self._spare_tokens), self._paused_until) - now
+        held_until = max(self._paused_until, self._warm_at or 0)
+        return max(self._request_due(), self._tokens_due(self._spare_tokens), held_until) - now
 
     def _take(self, tokens: int) -> None:
         now = _now()
@@ -113,6 +114,8 @@ class Quota:
         self._last_tokens_at = min(max(due, now - _CATCH_UP_SECONDS), now)
         self._unpaid_tokens, self._spare_tokens = tokens, max(self._spare_tokens, 0)
         self._in_flight += 1
+        if self._warm_at is None:
+            self._warm_at = now + _WARM_UP_SECONDS
         self.learnt.count_sent(now)
 
     def _request_due(self) -> float:

@@ -69,11 +69,8 @@ class Sender:
             self.tally.stop(OVER_BUDGET)
             return _NOT_SENT
         self.budget.hold(most)
-        result = (
-            await self._ask(request)
-            if await self.ceiling.cover(most) and self.tally.is_going()
-            else _NOT_SENT
-        )
+        is_covered = await self.ceiling.cover(most)
+        result = await self._ask(request) if is_covered and self.tally.is_going() else _NOT_SENT
         cost = (result.cost_usd or 0) if isinstance(result, Reply) else most * result.maybe_paid
         self.budget.settle(most, cost)
         self.ceiling.settle(most, cost)

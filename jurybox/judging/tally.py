@@ -10,7 +10,7 @@ from jurybox.judging.exchange import Failure, Reply
 
 _FAILURES_IN_A_ROW = 20
 _SILENT_SENDS, _SILENT_SECONDS = 8, 150  # Longer than any minute's limit can last.
-_USELESS_CALLS = 500
+_USELESS_REPLIES = 1500
 
 
 class Tally:
@@ -22,7 +22,7 @@ class Tally:
         self.maybe_paid = 0
         self.last_failure = self.stopped = self.activity = ""
         self.on_stop: list[Callable[[], None]] = []
-        self._failures_in_a_row = self._silent_sends = self._useless_calls = 0
+        self._failures_in_a_row = self._silent_sends = 0
         self._silent_until = 0.0
         self._stopping = asyncio.Event()
 
@@ -54,9 +54,11 @@ class Tally:
     def settle(self, status: str, rows: int) -> None:
         self.statuses["not_asked"] -= rows
         self.statuses[status] += rows
-        self._useless_calls += status in ("invalid", "truncated")
-        if self._useless_calls >= _USELESS_CALLS and not self.statuses["ok"]:
-            self.stop(f"none of its {_USELESS_CALLS} calls gave a verdict. Read its replies in the ledger.")
+        self.stop_if_useless()
+
+    def stop_if_useless(self) -> None:
+        if self.replies_paid >= _USELESS_REPLIES and not self.statuses["ok"]:
+            self.stop(f"none of {self.replies_paid:,} replies gave a verdict. They are in the ledger.")
 
     def _count_silence(self, failure: Failure) -> None:
         now = asyncio.get_running_loop().time()

@@ -71,7 +71,7 @@ def busiest_second(times):
 
 
 def test_judges_share_one_evenly_paced_limit():
-    times, _ = send_times({"rpm": 600}, 100)
+    times, _ = send_times({"rpm": 600}, 100, seconds=0.05)
     assert [b - a for a, b in pairwise(times)] == pytest.approx([0.1] * 99, abs=0.006)
     assert 9.9 < times[-1] < 9.9 / 0.985
 
@@ -230,3 +230,10 @@ def test_a_models_spelling_makes_no_new_account():
         )
 
     assert name("gpt-4o") == name("openai/gpt-4o-mini") == name("openai/gpt-4o", api_key_env="OPENAI_API_KEY")
+
+
+def test_one_crowded_second_does_not_lower_a_rate_that_has_worked():
+    times, _ = send_times(
+        {"rpm": 3000}, 1000, respond=lambda n: Failure("throttled") if 300 <= n < 310 else FINE, seconds=0.05
+    )
+    assert times[-1] == pytest.approx(1010 / 49.5, rel=0.01)
