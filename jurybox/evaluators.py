@@ -39,7 +39,7 @@ def with_evaluators_as_judges(spec: Spec) -> Spec:
                 hint = suggest(name, [*spec.judges, *evaluators.by_name])
                 raise InputError(f"vote.judges: {name!r} is neither a judge nor an evaluator. {hint}")
             judge, persona = evaluators.by_name[name]
-            played = "; ".join(filter(None, [spec.judges[judge].persona, evaluators.personas[persona]]))
+            played = spec.judges[judge].playing(evaluators.personas[persona])
             judges[name] = spec.judges[judge].model_copy(update={"persona": played})
     return spec.model_copy(update={"judges": judges})
 

@@ -92,6 +92,10 @@ class Judge(Section):
     logprobs: bool = False
     top_logprobs: Annotated[int, Field(ge=2, le=20)] = 20
 
+    def playing(self, persona: str) -> str:
+        """Whom it speaks as when it also plays `persona`."""
+        return "; ".join(filter(None, [self.persona, persona]))
+
     @pydantic.model_validator(mode="after")
     def _is_remote_or_local(self) -> Self:
         if not (bool(self.provider) == bool(self.model) != bool(self.local)):

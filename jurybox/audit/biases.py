@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from jurybox.audit.estimates import FEWEST_QUESTIONS, Claim, Estimate, mean_of, slope
-from jurybox.audit.views import View, known_mean
+from jurybox.audit.views import View, known_mean, some_of
 from jurybox.tensor.blocks import Blocks
 from jurybox.tensor.tbm import fit_tbm
 
@@ -119,6 +119,4 @@ def _groups(labels: np.ndarray) -> list[np.ndarray]:
 
 
 def _named(names: Sequence[str], members: np.ndarray) -> str:
-    own = [names[place] for place in np.flatnonzero(members).tolist()]
-    more = len(own) - _MEMBERS_NAMED
-    return ", ".join(own[:_MEMBERS_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    return some_of([names[place] for place in np.flatnonzero(members).tolist()], _MEMBERS_NAMED)

@@ -7,6 +7,7 @@ import numpy as np
 from jurybox.audit.biases import against_others
 from jurybox.audit.estimates import EVERYONE, Claim, Estimate, ratio, slope
 from jurybox.audit.views import Roles, View, known_mean
+from jurybox.tensor.modes import other_modes
 
 _SWEEPS = 10
 
@@ -20,7 +21,7 @@ def variance_shares(view: View, roles: Roles) -> Iterator[Claim]:
     ]
     for _ in range(1 if known.all() else _SWEEPS):
         for axis, effect in enumerate(effects):
-            change = known_mean(rest, tuple({0, 1, 2} - {axis})).reshape(effect.shape)
+            change = known_mean(rest, other_modes(rest, axis)).reshape(effect.shape)
             effect += change
             rest -= change
     squares = np.nansum(centred**2, (1, 2))

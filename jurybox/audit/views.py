@@ -1,7 +1,7 @@
 """A tensor of any modes as question x answerer x evaluator, one criterion at a time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from jurybox.table_files import column_key
 from jurybox.tensor.completion import Completion
+from jurybox.tensor.modes import other_modes
 from jurybox.tensor.scores import ScoreTensor
 
 MOST_CELLS = 4_000_000  # Of a larger tensor, a sample of the questions is used.
@@ -47,7 +48,7 @@ class View(NamedTuple):
 
     def without_unscored(self) -> "View":
         scored = ~np.isnan(self.values)
-        kept = [np.flatnonzero(scored.any(tuple({0, 1, 2} - {axis}))) for axis in range(3)]
+        kept = [np.flatnonzero(scored.any(other_modes(scored, axis))) for axis in range(3)]
         questions, answerers, evaluators = (
             [names[i] for i in own] for names, own in zip(self[1:4], kept, strict=True)
         )
@@ -128,3 +129,8 @@ def _level_means(cells: np.ndarray) -> np.ndarray:
         gaps = (cells - known_mean(cells, -1)[..., None])[(~np.isnan(cells)).sum(-1) > 1]
         cells = cells - np.nan_to_num(known_mean(gaps, 0))
     return known_mean(cells, -1)
+
+
+def some_of(names: Sequence[str], most: int) -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")

@@ -154,7 +154,7 @@ class Prompts:
         return f"{start}Case: {case}\n", a + b.rstrip()
 
     def _system_turn(self, kind: str, persona: str) -> str:
-        personas = "; ".join(filter(None, [self._spec.judges[self._judge].persona, persona]))
+        personas = self._spec.judges[self._judge].playing(persona)
         if kind == "answer":
             task = "Answer the question."
         elif kind in self._templates:

@@ -8,10 +8,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from jurybox.audit.analysis import Texts
-from jurybox.audit.views import known_mean
+from jurybox.audit.views import known_mean, some_of
 from jurybox.folder import Summary
 from jurybox.report.page import INK, Section, label, new_figure
 from jurybox.tensor.clustering import Clustering
+from jurybox.tensor.modes import other_modes
 from jurybox.tensor.scores import ScoreTensor
 
 _MEMBERS_NAMED = 12
@@ -71,12 +72,12 @@ def _overview(tensor: ScoreTensor, summary: Summary) -> Iterator[str]:
         yield f"Exchanges of medoids were tried with a sample of the items of {mode}."
     for mode, items in tensor.unscored.items():
         if items:
-            yield f"Left out of {mode} for having no score: {_some(items)}."
+            yield f"Left out of {mode} for having no score: {some_of(items, _MEMBERS_NAMED)}."
 
 
 def _clusters(tensor: ScoreTensor, fit: Clustering, position: int, texts: Texts, note: str) -> Section:
     mode, items = list(tensor.items.items())[position]
-    others = tuple(set(range(tensor.values.ndim)) - {position})
+    others = other_modes(tensor.values, position)
     sums, counts = np.nansum(tensor.values, others), (~np.isnan(tensor.values)).sum(others)
     rows = []
     for cluster, medoid in enumerate(fit.medoids[position]):
@@ -97,7 +98,7 @@ def _clusters(tensor: ScoreTensor, fit: Clustering, position: int, texts: Texts,
                 "size": len(members),
                 "mean score": float(sums[members].sum() / counts[members].sum()),
                 "stability": f"{fit.stability[position][members].mean():.0%}",
-                "members": _some([items[member] for member in members]),
+                "members": some_of([items[member] for member in members], _MEMBERS_NAMED),
             }
         )
     return Section(f"Clusters of {mode}", rows=rows, note=note)
@@ -166,7 +167,7 @@ def _views(tensor: ScoreTensor, fit: Clustering) -> Figure:
     views = list(combinations(range(values.ndim), 2))[:_MOST_VIEWS]
     figure = new_figure(9, 3.8 * len(views))
     for axes, view in zip(figure.subplots(len(views), squeeze=False)[:, 0], views, strict=True):
-        others = tuple(set(range(values.ndim)) - set(view))
+        others = other_modes(values, *view)
         means = known_mean(values, others)
         orders = []
         for position, axis, line in zip(
@@ -184,8 +185,3 @@ def _views(tensor: ScoreTensor, fit: Clustering) -> Figure:
         axes.tick_params("x", labelrotation=20)
         figure.colorbar(axes.imshow(means[np.ix_(*orders)], aspect="auto", interpolation="nearest"), ax=axes)
     return figure
-
-
-def _some(items: list[str]) -> str:
-    more = len(items) - _MEMBERS_NAMED
-    return ", ".join(items[:_MEMBERS_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -15,6 +15,7 @@ from jurybox.tensor import pam, tbm
 from jurybox.tensor.blocks import Blocks, cluster_means
 from jurybox.tensor.completion import Completion, complete
 from jurybox.tensor.meaning import make_typical
+from jurybox.tensor.modes import other_modes
 from jurybox.tensor.stability import stability
 from jurybox.tensor.swaps import Spread
 
@@ -119,7 +120,7 @@ def _checked(array: ArrayLike) -> tuple[np.ndarray, bool]:
         raise InputError("The tensor holds an infinite or enormous value. Use NaN for a missing cell.")
     missing = np.isnan(values)
     for mode in range(values.ndim):
-        if (unknown := missing.all(tuple(set(range(values.ndim)) - {mode}))).any():
+        if (unknown := missing.all(other_modes(values, mode))).any():
             raise InputError(
                 f"Item {unknown.argmax()} of mode {mode} has no score, so it cannot be clustered."
             )

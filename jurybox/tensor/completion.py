@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jurybox.tensor.factors import FactorModel
+from jurybox.tensor.modes import other_modes
 
 MOST_CELLS_FOR_FACTORS = 5_000_000  # A larger tensor gets one effect for each item, and no interactions.
 FEWEST_TO_HOLD_OUT = 50
@@ -57,7 +58,7 @@ def _factor_fit(values: np.ndarray, random: np.random.Generator) -> tuple[np.nda
 def _additive_fit(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     known, rest = ~np.isnan(values), np.nan_to_num(values)
     fitted = np.zeros(())
-    others = [tuple(set(range(values.ndim)) - {mode}) for mode in range(values.ndim)]
+    others = [other_modes(values, mode) for mode in range(values.ndim)]
     counts = [known.sum(axes, keepdims=True) + 1 for axes in others]  # One imagined cell at the mean.
     effects = [np.zeros(count.shape) for count in counts]
     for _ in range(_ADDITIVE_SWEEPS):

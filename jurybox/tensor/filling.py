@@ -82,7 +82,7 @@ class FillPlan:
     def texts_table(self) -> pa.Table:
         """What `medoids` shows for each item."""
         evaluators = {
-            name: "; ".join(filter(None, [self._spec.judges[judge].persona, self._personas[persona]]))
+            name: self._spec.judges[judge].playing(self._personas[persona])
             for name, (judge, persona) in self._evaluators.items()
         }
         questions = {name: question.text for name, question in self._questions.items()}

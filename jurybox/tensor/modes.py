@@ -115,3 +115,7 @@ def one_hot(labels: np.ndarray, count: int | None = None) -> np.ndarray:
 def unfold(tensor: np.ndarray, mode: int) -> np.ndarray:
     order = (mode, *range(mode), *range(mode + 1, tensor.ndim))
     return tensor.transpose(order).reshape(tensor.shape[mode], -1)
+
+
+def other_modes(tensor: np.ndarray, *kept: int) -> tuple[int, ...]:
+    return tuple(mode for mode in range(tensor.ndim) if mode not in kept)

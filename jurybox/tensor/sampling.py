@@ -11,6 +11,7 @@ from jurybox.judging.board import NOT_SAMPLED
 from jurybox.judging.verdicts import Verdicts
 from jurybox.spec import Fill
 from jurybox.tensor.completion import complete
+from jurybox.tensor.modes import other_modes
 
 _ROUNDS = 4
 _ROUND_SHARE, _SMALLEST_ROUND = 0.05, 100  # Toward a wanted error.
@@ -35,7 +36,7 @@ def choose_cells(
     turn[asked] = np.inf
     for mode in range(asked.ndim):
         by_item = np.moveaxis(turn, mode, 0)
-        is_covered = (asked | (turn < 0)).any(tuple(set(range(asked.ndim)) - {mode}))
+        is_covered = (asked | (turn < 0)).any(other_modes(asked, mode))
         for item in np.flatnonzero(~is_covered):
             by_item[item].flat[by_item[item].argmin()] = -1
     return np.argsort(turn, None, "stable")[: min(count, (~asked).sum())]
