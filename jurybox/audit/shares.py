@@ -26,7 +26,7 @@ def variance_shares(view: View, roles: Roles) -> Iterator[Claim]:
             rest -= change
     squares = np.nansum(centred**2, (1, 2))
     freedom = known.sum() - sum(size - 1 for size in rest.shape) - 1
-    if np.nanmin(view.values) == np.nanmax(view.values) or freedom < 1:
+    if np.nanmin(view.values) == np.nanmax(view.values) or freedom < 1 or np.count_nonzero(squares) < 2:
         return
     noise = np.nansum(rest**2, (1, 2)) / freedom
     for mode, effect in zip(roles, effects, strict=True):

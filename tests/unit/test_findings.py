@@ -146,3 +146,9 @@ def test_a_panel_serves_criteria_of_different_scales():
 def test_two_full_judges_beside_sparse_ones_rarely_show_length_bias():
     reports = (audit_of(*unbiased(seed, (200, 4, 5), missing=[0, 0, 0.97, 0.97, 0.97])) for seed in range(60))
     assert sum(bool(found(findings, "length")) for findings in reports) <= 1
+
+
+def test_variance_in_one_question_alone_gives_no_share():
+    scores = np.full((10, 1, 2), 2.0)
+    scores[0, 0] = 1, 3
+    assert "variance" not in {finding.kind for finding in audit_of(scores, np.ones((10, 1)))}
