@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(command: str, arguments: dict[str, Any]) -> None:
     from cluster.session import Session
     from jurybox.folder import open_folder
-    from jurybox.storage import Place, readable
+    from jurybox.storage import Place
 
     with ExitStack() as stack:
         if "spec" in arguments:
@@ -48,10 +48,10 @@ def _run(command: str, arguments: dict[str, Any]) -> None:
             arguments["spec"] = load_spec(arguments["spec"])
         for name, inside in _IN_A_FOLDER.items():
             if name in arguments:
-                arguments[name] = stack.enter_context(readable(arguments[name], inside))
+                arguments[name] = stack.enter_context(Place.of(arguments[name]).readable(inside))
         if "models" in arguments:
             arguments["models"] = [
-                stack.enter_context(readable(model, ["model"])) for model in arguments["models"]
+                stack.enter_context(Place.of(model).readable(["model"])) for model in arguments["models"]
             ]
         session = Session()
         if "out" in arguments:
@@ -144,6 +144,9 @@ def _parser() -> argparse.ArgumentParser:
     add("vote", "have judges vote on pairs, and turn the votes into a scale", "spec")
     scale = add("scale", "turn a table of votes into a scale", "votes")
     scale.add_argument("--method", choices=["bradley-terry", "elo"], default="bradley-terry")
+    scale.add_argument("--elo-step", type=_amount, metavar="POINTS", help="default: 32")
+    scale.add_argument("--ratings", type=Path, metavar="TABLE", help="people's scores, to measure agreement")
+    scale.add_argument("--scores", type=Path, metavar="TABLE", help="judges' direct scores, to compare with")
     add("train", "train a SubJudge scorer on a scale or on ratings", "spec")
     add("score", "score people and cases with a trained model", "model", "spec")
     add("evaluate", "compare a trained model with the test ratings", "model", "spec")

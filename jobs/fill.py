@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import pyarrow as pa
 import pydantic
 
 from cluster.session import Session
@@ -9,6 +10,7 @@ from jobs.judging import Judging, count_statuses
 from jurybox.errors import InputError
 from jurybox.folder import RunFolder, Summary
 from jurybox.judging.verdicts import Verdict, Verdicts
+from jurybox.scales.direct import DirectPlan
 from jurybox.spec import Fill, Spec, explain
 from jurybox.storage import Place
 from jurybox.tensor.filling import Answers, FillPlan, answers_table
@@ -25,6 +27,8 @@ def fill(
 ) -> Summary:
     """Any of `limits` replaces all of the spec's `share`, `calls` and `target_rmse`."""
     spec = _with_limits(spec, limits)
+    if spec.fill and not spec.fill.questions:
+        return _score_cases(spec, out, session, dry_run, others)
     plan = FillPlan(spec)
     answering = plan.answering()
     with Judging(spec, [*answering.judges, *plan.judges], out.place, session, others) as judging:
@@ -37,14 +41,26 @@ def fill(
             answers = dict(zip(plan.wanted, written.rows(), strict=True))
         out.write_table("answers.parquet", answers_table(answers))
         verdicts, sampling = _score(spec, plan, answers, judging)
-        scores = plan.scores_table(answers, verdicts)
-        out.write_table("scores.parquet", scores)
         out.write_table("texts.parquet", plan.texts_table())
-        statuses = count_statuses(scores, "Scores", out.place / "scores.parquet")
-        summary = out.write_summary(
-            {"cells": len(scores), "statuses": statuses, **sampling, **judging.summary()}
-        )
-        judging.require_complete()
+        return _write_scores(plan.scores_table(answers, verdicts), out, judging, sampling)
+
+
+def _score_cases(
+    spec: Spec, out: RunFolder, session: Session, dry_run: bool, others: Sequence[Place]
+) -> Summary:
+    plan = DirectPlan(spec)
+    with Judging(spec, plan.judges, out.place, session, others) as judging:
+        if dry_run:
+            return {"scores": judging.estimate(plan.docket())}
+        out.discard("summary.json", "texts.parquet", "answers.parquet")
+        return _write_scores(plan.scores_table(judging.collect(plan.docket())), out, judging, {})
+
+
+def _write_scores(scores: pa.Table, out: RunFolder, judging: Judging, sampling: Summary) -> Summary:
+    out.write_table("scores.parquet", scores)
+    statuses = count_statuses(scores, "Scores", out.place / "scores.parquet")
+    summary = out.write_summary({"cells": len(scores), "statuses": statuses, **sampling, **judging.summary()})
+    judging.require_complete()
     return summary
 
 

@@ -9,9 +9,11 @@ from jurybox.errors import InputError, suggest
 from jurybox.tables import Table
 
 
-def read_rows(path: Path, name_in_folder: str, columns: Sequence[str], where: Sequence[str]) -> Table:
+def read_rows(
+    path: Path, name_in_folder: str, columns: Sequence[str], where: Sequence[str], headers: Sequence[str] = ()
+) -> Table:
     """Keeps the rows that meet every COLUMN=VALUE; several values of one column are alternatives."""
-    table = Table.read(path / name_in_folder if path.is_dir() else path, columns)
+    table = Table.read(path / name_in_folder if path.is_dir() else path, columns, headers)
     wanted: dict[str, list[str]] = {}
     for condition in where:
         column, equals, value = map(str.strip, condition.partition("="))

@@ -17,6 +17,7 @@ from jobs.tallies import show_tallies
 from jurybox.errors import InputError, WorkLeft
 from jurybox.folder import Summary
 from jurybox.judging.board import Docket
+from jurybox.judging.budget import OVER_BUDGET
 from jurybox.judging.collecting import Collector, Line
 from jurybox.judging.estimate import describe, estimate
 from jurybox.judging.ledger import Balance, read_ledger
@@ -96,6 +97,10 @@ class Judging:
 
     def can_go_on(self) -> bool:
         return not (self._halted or self._obstacles())
+
+    def is_out_of_money(self) -> bool:
+        """Whether the budget is all that keeps calls from being made."""
+        return {tally.stopped for tally in self._tallies.values() if tally.calls_left()} == {OVER_BUDGET}
 
     def require_complete(self) -> None:
         if obstacles := self._obstacles():

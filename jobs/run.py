@@ -16,6 +16,7 @@ from jurybox.errors import InputError
 from jurybox.folder import RunFolder, Summary, fingerprint
 from jurybox.images import Image
 from jurybox.report.page import Section, render
+from jurybox.scales.direct import DirectPlan
 from jurybox.scales.voting import VotePlan
 from jurybox.spec import Spec
 from jurybox.study import load_study, read_pairs
@@ -47,8 +48,11 @@ def run(spec: Spec, out: RunFolder, session: Session) -> Summary:
     vote_images = _digests(VotePlan(spec).images) if _votes(spec) else []
     has_tests = bool(spec.train) and _check_training(spec)
     judging, people = ("providers", "judges", "prompts"), ("cases", "people", "ratings")
-    if spec.fill:
-        job = partial(fill, spec, others=[out.place / "vote"])
+    job = partial(fill, spec, others=[out.place / "vote"])
+    if spec.fill and not spec.fill.questions:
+        own = settings(*judging, "fill", "history", *people)
+        stage("fill", job, "scores.parquet", own, _digests(DirectPlan(spec).images))
+    elif spec.fill:
         stage("fill", job, "scores.parquet", settings(*judging, "fill"), _digests(FillPlan(spec).images))
         scores, *context = (out.fetch(f"fill/{name}.parquet") for name in ("scores", "texts", "answers"))
         job = partial(medoids, scores, seed=spec.seed, **spec.medoids.model_dump())
@@ -56,7 +60,8 @@ def run(spec: Spec, out: RunFolder, session: Session) -> Summary:
     if _votes(spec):
         job = partial(vote, spec, others=[out.place / "fill"])
         own = settings(*judging, "vote", "history", "seed", *people)
-        stage("vote", job, "scale.parquet", own, vote_images, spec.fill and spec.fill.evaluators)
+        from_fill = spec.fill and (spec.fill.evaluators, out.fetch("fill/scores.parquet"))
+        stage("vote", job, "scale.parquet", own, vote_images, from_fill)
     if spec.train:
         scale = (
             (spec.train.scale or out.path / "vote" / "scale.parquet") if targets_of(spec) == "scale" else None

@@ -7,33 +7,69 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jobs.inputs import read_rows
+from jurybox.errors import InputError
 from jurybox.folder import RunFolder, Summary
 from jurybox.report.page import render
 from jurybox.report.scale import scale_sections
-from jurybox.scales.fit import fit_scale
-from jurybox.scales.votes import COLUMNS
+from jurybox.scales.fit import Method, fit_scales
+from jurybox.scales.references import Reference, read_direct_scores, read_ratings
+from jurybox.scales.review import Review
+from jurybox.scales.votes import HEADERS
 from jurybox.spec import Elo
 from jurybox.tables import Table
 
+RESULTS = ("scale.parquet", "answerers.parquet", "judges.parquet", "report.html")
 _ITEMS_AT_EACH_END = 3
+_JUDGES_IN_SUMMARY = 30
 
 
-def scale(votes: Path, out: RunFolder, method: str = "bradley-terry", where: Sequence[str] = ()) -> Summary:
-    return out.write_summary(
-        write_scale(read_rows(votes, "votes.parquet", COLUMNS, where), out, method, Elo(), {})
+def scale(
+    votes: Path,
+    out: RunFolder,
+    method: str = "bradley-terry",
+    where: Sequence[str] = (),
+    elo_step: float | None = None,
+    ratings: Path | None = None,
+    scores: Path | None = None,
+) -> Summary:
+    if scores and not ratings:
+        raise InputError("--scores are compared with the scale on --ratings, so give both.")
+    if elo_step is not None and not (method == "elo" and elo_step):
+        raise InputError("--elo-step is above 0, and goes with --method elo.")
+    table = read_rows(votes, "votes.parquet", (), where, HEADERS)
+    references = (
+        read_ratings(ratings) if ratings else None,
+        read_direct_scores(scores, None) if scores else {},
     )
+    summary = write_scale(
+        table, out, Method(method, Elo(step=elo_step) if elo_step else Elo()), {}, *references
+    )
+    if ratings and not any(own["agreement"] for own in summary["scales"]):
+        print(f"No two connected items have different scores in {ratings}. Check its ids and criteria.")
+    return out.write_summary(summary)
 
 
-def write_scale(votes: Table, out: RunFolder, method: str, elo: Elo, texts: Mapping[str, str]) -> Summary:
-    ratings = fit_scale(votes, method, elo=elo)
-    out.write_table("scale.parquet", ratings)
-    out.write_text("report.html", render("Scale", scale_sections(ratings, votes, method, texts)))
-    criteria = ratings["criterion"].unique().to_pylist() if "criterion" in ratings.column_names else [None]
+def write_scale(
+    votes: Table,
+    out: RunFolder,
+    method: Method,
+    texts: Mapping[str, str],
+    ratings: Reference | None,
+    direct: Mapping[str, Reference],
+) -> Summary:
+    reviews = [Review(own, ratings, direct) for own in fit_scales(votes, method)]
+    out.discard(*RESULTS)
+    out.write_table("scale.parquet", pa.concat_tables(own.items for own in reviews))
+    out.write_table("judges.parquet", pa.concat_tables(own.judges for own in reviews))
+    if reviews[0].answerers is not None:
+        out.write_table("answerers.parquet", pa.concat_tables(own.answerers for own in reviews))
+    out.write_text("report.html", render("Scale", scale_sections(reviews, method.name, texts)))
     summary = {
-        "method": method,
-        "votes": len(votes),
-        "missing_votes": votes.texts("winner", optional=True).count(""),
-        "scales": [_ends(ratings, criterion, texts) for criterion in criteria],
+        "method": method.name,
+        "votes": (used := sum(own.votes for own in reviews)),
+        "missing_votes": sum(own.missing_votes for own in reviews),
+        "votes_against_self": len(votes) - used,
+        "scales": [_summary(own, texts) for own in reviews],
     }
     print(*describe_scale(summary), f"Report: {out.place / 'report.html'}", sep="\n")
     return summary
@@ -42,29 +78,56 @@ def write_scale(votes: Table, out: RunFolder, method: str, elo: Elo, texts: Mapp
 def describe_scale(summary: Summary) -> list[str]:
     lines = []
     for own in summary["scales"]:
-        groups = f", the largest of {own['components']} unconnected groups" if own["components"] > 1 else ""
-        lines.append(
-            f"Scale{' of ' + own['criterion'] if own['criterion'] else ''} ({summary['method']}{groups})"
-        )
-        for end in ("top", "bottom"):
-            for place, row in enumerate(own[end]):
-                text = " ".join(row.get("text", "").split())[:80]
-                lines.append(
-                    f"  {'' if place else end:<7}{row['rating']:6.0f}  {row['item']}  {text}".rstrip()
-                )
+        of = f" of {own['criterion']}" if own["criterion"] else ""
+        for title, ranking in (("Answerers", own["answerers"]), ("Scale", own)):
+            if not ranking:
+                continue
+            notes = [summary["method"]]
+            notes += [f"the largest of {ranking['components']:,} unconnected groups"] * (
+                ranking["components"] > 1
+            )
+            notes += [f"{ranking['unrated_items']:,} have no vote"] * (ranking["unrated_items"] > 0)
+            lines.append(f"{title}{of} ({', '.join(notes)})")
+            for end in ("top", "bottom"):
+                for place, row in enumerate(ranking[end]):
+                    text = " ".join(row.get("text", "").split())[:80]
+                    lines.append(
+                        f"  {'' if place else end:<7}{row['rating']:6.0f}  {row['item']}  {text}".rstrip()
+                    )
+        lines += [
+            f"  {row['all_pairs']:.1%} of rated pairs are in order by {row['source']}"
+            for row in own["agreement"][:2]
+        ]
     return lines
 
 
-def _ends(ratings: pa.Table, criterion: str | None, texts: Mapping[str, str]) -> Summary:
-    own = ratings.filter(pc.field("criterion") == criterion) if criterion else ratings
-    largest = own.filter(pc.field("component") == 0)
+def _summary(review: Review, texts: Mapping[str, str]) -> Summary:
+    curves = review.curves
+    return {
+        "criterion": review.criterion or None,
+        **_ends(review.items, texts),
+        "answerers": None if review.answerers is None else _ends(review.answerers, {}),
+        "judges": review.judges[:_JUDGES_IN_SUMMARY].to_pylist(),
+        "agreement": review.agreement,
+        "quality": curves
+        and {
+            "against": curves.against,
+            "by_calls": [point._asdict() for point in curves.by_calls],
+            "by_panel": [point._asdict() for point in curves.by_panel],
+            "saturation_calls": curves.saturation(),
+        },
+    }
+
+
+def _ends(ratings: pa.Table, texts: Mapping[str, str]) -> Summary:
+    ratings = ratings.filter(~pc.field("filler")) if "filler" in ratings.column_names else ratings
+    largest = ratings.filter(pc.field("component") == 0)
     top = min(_ITEMS_AT_EACH_END, (len(largest) + 1) // 2)
     ends = {"top": largest[:top], "bottom": largest[max(top, len(largest) - _ITEMS_AT_EACH_END) :]}
     return {
-        "criterion": criterion,
-        "items": len(own),
-        "unrated_items": own["rating"].null_count,
-        "components": pc.count_distinct(own["component"]).as_py(),
+        "items": len(ratings),
+        "unrated_items": ratings["rating"].null_count,
+        "components": pc.count_distinct(ratings["component"]).as_py(),
         **{
             end: [
                 {"item": row["item"], "rating": row["rating"]}

@@ -118,7 +118,9 @@ class Prompts(Section):
 
 
 class Fill(Section):
-    questions: TablePath
+    """Without `questions`, the study's cases are scored, each as its people would."""
+
+    questions: TablePath | None = None
     answers: TablePath | None = None
     answerers: TablePath | None = None
     answer_with: Text | None = None
@@ -131,7 +133,10 @@ class Fill(Section):
 
     @pydantic.model_validator(mode="after")
     def _has_one_source_of_answers(self) -> Self:
-        if not (bool(self.answerers) == bool(self.answer_with) != bool(self.answers)):
+        if not self.questions:
+            if given := [name for name in self.model_dump(exclude_defaults=True) if name != "judges"]:
+                raise ValueError(f"{given[0]!r} needs 'questions'")
+        elif not (bool(self.answerers) == bool(self.answer_with) != bool(self.answers)):
             raise ValueError("give either 'answers', or 'answerers' and 'answer_with'")
         return self
 
@@ -152,9 +157,12 @@ class Elo(Section):
 
 
 class Vote(Section):
-    method: Literal["paper"] = "paper"
+    method: Literal["adaptive", "paper"] = "adaptive"
     opponents: Annotated[int, Field(ge=2)] = 20
     max_calls: PositiveInt | None = None
+    reliability: Annotated[float, Field(gt=0, le=1)] = 0.98
+    every_vote: bool = False
+    scores: TablePath | None = None
     judges: Annotated[list[Text], Field(min_length=1)] | None = None
     elo: Elo = Elo()
 
@@ -276,7 +284,7 @@ def load_spec(path: str | Path) -> Spec:
         raise InputError(f"Cannot read the spec {path}: {error}") from error
     if not isinstance(given, dict):
         raise InputError(f"{path} is not a spec: expected YAML keys such as 'judges' and 'criteria'.")
-    for stage in given.keys() & {"vote", "train", "medoids"}:
+    for stage in given.keys() & {"fill", "vote", "train", "medoids"}:
         given[stage] = given[stage] or {}  # A bare `vote:` asks for the stage with its defaults.
     try:
         return Spec.model_validate(given, context=path.absolute().parent)

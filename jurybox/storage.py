@@ -45,6 +45,11 @@ class Place:
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
+    @property
+    def parent(self) -> Self:
+        """A bucket is its own."""
+        return type(self)(self.files, self.path.rpartition("/")[0] or self.path)
+
     def __str__(self) -> str:
         return self.path if self.is_local else f"s3://{self.path}"
 
@@ -85,24 +90,22 @@ class Place:
                     info.path, target, source_filesystem=self.files, destination_filesystem=other.files
                 )
 
-
-@contextmanager
-def readable(given: str, inside: Sequence[str]) -> Iterator[Path]:
-    """A path to an input. From object storage it is fetched; of a run folder, only what `inside` names."""
-    place = Place.of(given)
-    if place.is_local:
-        yield Path(given)
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            if not place.exists():
-                raise InputError(f"{place} does not exist.")
-            copy = Place.of(Path(scratch, place.name))
-            if (place / inside[0]).exists():
-                for name in inside:
-                    (place / name).copy_to(copy / name)
-            else:
-                place.copy_to(copy)
-        except OSError as error:
-            raise InputError(f"Cannot read {place}: {error}") from error
-        yield Path(scratch, place.name)
+    @contextmanager
+    def readable(self, inside: Sequence[str]) -> Iterator[Path]:
+        """A local path. From object storage it is fetched; of a run folder, only what `inside` names."""
+        if self.is_local:
+            yield Path(self.path)
+            return
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                if not self.exists():
+                    raise InputError(f"{self} does not exist.")
+                copy = Place.of(Path(scratch, self.name))
+                if (self / inside[0]).exists():
+                    for name in inside:
+                        (self / name).copy_to(copy / name)
+                else:
+                    self.copy_to(copy)
+            except OSError as error:
+                raise InputError(f"Cannot read {self}: {error}") from error
+            yield Path(scratch, self.name)

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -40,6 +40,7 @@ class Study:
     cases: dict[str, Case]
     profiles: dict[str, dict[str, str]]
     ratings: list[Rating]
+    answerers: dict[str, str] = field(default_factory=dict)  # Of every case, or of none.
 
     def may_learn(self, person: str, case: str) -> bool:
         """False for a pair with a test rating, under any criterion or any id of the same text."""
@@ -63,12 +64,14 @@ class Study:
 def load_study(spec: Spec, command: str) -> Study:
     spec.require(command, "criteria", "cases")
     assert spec.cases
-    cases = _read_cases(spec.cases)
-    if command != "vote" and any(case.image for case in cases.values()):
+    cases, answerers = _read_cases(spec.cases)
+    if command not in ("vote", "fill") and any(case.image for case in cases.values()):
         raise InputError(f"{spec.cases} has images, which `{command}` does not take; `vote` does.")
     profiles = read_profiles(spec.people) if spec.people else {}
     ratings = _read_ratings(spec, cases, profiles) if spec.ratings else []
-    return Study(cases, profiles or {rating.person: {} for rating in ratings} or {NOBODY: {}}, ratings)
+    return Study(
+        cases, profiles or {rating.person: {} for rating in ratings} or {NOBODY: {}}, ratings, answerers
+    )
 
 
 def read_profiles(path: Path) -> dict[str, dict[str, str]]:
@@ -85,11 +88,13 @@ def read_pairs(path: Path, study: Study) -> list[tuple[str, str]]:
     return list(dict.fromkeys(zip(people, table.references("case", study.cases), strict=True)))
 
 
-def _read_cases(path: Path) -> dict[str, Case]:
+def _read_cases(path: Path) -> tuple[dict[str, Case], dict[str, str]]:
     table = Table.read(path, ["id"])
     texts, images = read_texts_and_images(table, path.parent)
     cases = map(Case, texts, table.texts("question", optional=True), images)
-    return dict(zip(table.ids(), cases, strict=True))
+    ids, answerers = table.ids(), table.texts("answerer", optional=True)
+    by_case = dict(zip(ids, answerers, strict=True)) if any(answerers) else {}
+    return dict(zip(ids, cases, strict=True)), by_case
 
 
 def _read_ratings(spec: Spec, cases: dict[str, Case], profiles: dict[str, dict[str, str]]) -> list[Rating]:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
@@ -16,6 +15,7 @@ from jurybox.table_files import as_text, column_key, read_file, repeated
 
 _NO_NUMBER = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_FLAGS = {"true": True, "1": True, "false": False, "0": False, "": False}
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -27,15 +27,16 @@ class Table:
     place: Callable[[int], str]
 
     @classmethod
-    def read(cls, path: Path, columns: Sequence[str]) -> Self:
-        data, place = read_file(path, columns)
+    def read(cls, path: Path, columns: Sequence[str], headers: Sequence[str] = ()) -> Self:
+        """`columns` must be there. `headers` may be, and help to find the header row."""
+        data, place = read_file(path, [*columns, *headers])
         return cls._checked(str(path), data, place, columns)
 
     @classmethod
-    def of(cls, data: Any, columns: Sequence[str]) -> Self:
+    def of(cls, data: Any, columns: Sequence[str], headers: Sequence[str] = ()) -> Self:
         """From a path, an Arrow table, a data frame, a record array, a dict of columns or a list of rows."""
         if isinstance(data, str | Path):
-            return cls.read(Path(data), columns)
+            return cls.read(Path(data), columns, headers)
         if isinstance(data, np.ndarray) and data.dtype.names:
             data = {name: data[name] for name in data.dtype.names}
         try:
@@ -53,7 +54,11 @@ class Table:
             raise InputError(f"{source} has two columns named {twice[0]!r}.")
         table = cls(source, data, np.arange(data.num_rows), place)
         table.require(columns)
-        table = table.keep(reduce(np.logical_or, map(_is_filled, data.columns), np.zeros(len(table), bool)))
+        is_filled = np.zeros(len(table), bool)
+        for column in data.columns:
+            if not is_filled.all():
+                is_filled |= _is_filled(column)
+        table = table.keep(is_filled)
         if not len(table):
             raise InputError(f"{source} has no rows.")
         return table
@@ -76,21 +81,37 @@ class Table:
     def fail(self, row: int, column: str, problem: str) -> NoReturn:
         raise InputError(f"{self.source}, {self.place(int(self.rows[row]))}, column {column!r}: {problem}")
 
-    def codes(self, column: str, *, optional: bool = False) -> tuple[np.ndarray, list[str]]:
-        """The column as positions in a list of its distinct texts, in order of first appearance.
+    def encoded(self, column: str, *, optional: bool = False) -> tuple[np.ndarray, pa.Array]:
+        """The column as positions among its distinct texts, in order of first appearance.
 
         An optional column may be absent or have empty cells, which read as "".
         """
         if optional and column not in self:
-            return np.zeros(len(self), np.int64), [""]
-        encoded = pc.dictionary_encode(self._column(column), null_encoding="encode")
-        positions: dict[str, int] = {}
-        texts = ((as_text(value) or "").strip() for value in encoded.dictionary.to_pylist())
-        merged = np.array([positions.setdefault(text, len(positions)) for text in texts], np.int64)
-        codes = merged[encoded.indices.to_numpy()]
-        if "" in positions and not optional:
-            self.fail(int(np.argmax(codes == positions[""])), column, "the cell is empty.")
-        return codes, list(positions)
+            return np.zeros(len(self), np.int64), pa.array([""], pa.large_string())
+        values, known = self._column(column), None
+        if pa.types.is_dictionary(values.type):
+            values, known = values.indices, values.dictionary
+        encoded = pc.dictionary_encode(values, null_encoding="encode")
+        distinct = encoded.dictionary if known is None else known.take(encoded.dictionary)
+        if not (_is_text(distinct.type) or pa.types.is_integer(distinct.type)):
+            distinct = pa.array(map(as_text, distinct.to_pylist()), pa.large_string())
+        merged = pc.utf8_trim_whitespace(distinct.cast(pa.large_string()).fill_null("")).dictionary_encode()
+        codes = merged.indices.to_numpy().astype(np.int64)[encoded.indices.to_numpy()]
+        if not optional and (empty := merged.dictionary.index("").as_py()) >= 0:
+            self.fail(int(np.argmax(codes == empty)), column, "the cell is empty.")
+        return codes, merged.dictionary
+
+    def codes(self, column: str, *, optional: bool = False) -> tuple[np.ndarray, list[str]]:
+        codes, texts = self.encoded(column, optional=optional)
+        return codes, texts.to_pylist()
+
+    def flags(self, column: str) -> np.ndarray:
+        """False where the column is absent or the cell is empty."""
+        codes, texts = self.codes(column, optional=True)
+        for code, text in enumerate(texts):
+            if text.lower() not in _FLAGS:
+                self.fail(int(np.argmax(codes == code)), column, f"{text[:60]!r} is neither true nor false.")
+        return np.array([_FLAGS[text.lower()] for text in texts])[codes]
 
     def texts(self, column: str, *, optional: bool = False) -> list[str]:
         codes, texts = self.codes(column, optional=optional)
@@ -147,10 +168,15 @@ class Table:
         values = self.data.column(position).combine_chunks()
         if pa.types.is_nested(values.type) or pa.types.is_null(values.type):
             return pa.array(map(as_text, values.to_pylist()), pa.string())
-        return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+        is_coded_number = pa.types.is_dictionary(values.type) and not _is_text(values.type.value_type)
+        return values.dictionary_decode() if is_coded_number else values
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 
 def _is_filled(column: pa.ChunkedArray) -> np.ndarray:
-    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+    if _is_text(column.type):
         return pc.not_equal(pc.utf8_trim_whitespace(column), "").fill_null(False).to_numpy()
     return column.is_valid().to_numpy()

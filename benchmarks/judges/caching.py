@@ -4,7 +4,6 @@ The cache is simulated by OpenAI's stated rule: from 1,024 tokens on, in steps o
 It keeps the last 500 prompts' starts.
 """
 
-import os
 import random
 import tempfile
 from collections import OrderedDict
@@ -13,9 +12,10 @@ from pathlib import Path
 
 import yaml
 
+from benchmarks.data import data_folder
 from examples.pluriharms.prepare import prepare
 from jurybox import load_spec
-from jurybox.scales.voting import VotePlan
+from jurybox.scales.voting import Ballot, VotePlan
 from tests.studies import api_judges
 
 LEAST, STEP, KEPT = 4096, 512, 500
@@ -37,8 +37,9 @@ def cached_share(prompts: Iterable[str]) -> float:
 
 
 def pluriharms_study(folder: Path, url: str, judges: str, history: int) -> Path:
-    path = prepare(Path(os.environ.get("JURYBOX_DATA", "../shared/data"), "pluriharms"), folder)
+    path = prepare(data_folder("pluriharms"), folder)
     settings = api_judges(url, *judges) | yaml.safe_load(path.read_text()) | {"history": history}
+    settings["vote"] = {"method": "paper", "every_vote": True}
     path.write_text(yaml.safe_dump(settings))
     return path
 
@@ -46,7 +47,7 @@ def pluriharms_study(folder: Path, url: str, judges: str, history: int) -> Path:
 def measure(history: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = pluriharms_study(Path(folder), "http://127.0.0.1:1", "j", history)
-        docket = VotePlan(load_spec(path)).docket()
+        docket = Ballot(plan := VotePlan(load_spec(path)), plan.panels).docket()
     rows = list(range(docket.size))
     shares = []
     for order in (rows, random.Random(0).sample(rows, len(rows))):

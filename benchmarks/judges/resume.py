@@ -10,7 +10,7 @@ from jurybox import load_spec
 from jurybox.judging.board import boards_of
 from jurybox.judging.exchange import Reply
 from jurybox.judging.ledger import LedgerWriter
-from jurybox.scales.voting import VotePlan
+from jurybox.scales.voting import Ballot, VotePlan
 from jurybox.storage import Place
 from tests.integration.commands import JURYBOX
 from tests.provider import Provider
@@ -23,7 +23,8 @@ REASONS = (
 def measure(label: str, text: Callable[[int], str]) -> None:
     with tempfile.TemporaryDirectory() as folder, Provider() as provider:
         path = pluriharms_study(Path(folder), provider.url, "abcde", history=16)
-        docket, ledger = VotePlan(spec := load_spec(path)).docket(), LedgerWriter(Place.of(folder))
+        plan, ledger = VotePlan(spec := load_spec(path)), LedgerWriter(Place.of(folder))
+        docket = Ballot(plan, plan.panels).docket()
         for judge, board in boards_of(spec, docket).items():
             for slot in board.pending().tolist():
                 ledger.put(board.key(slot), 0, judge, Reply(text(slot), "stop", 1000, 2, 0.001))

@@ -1,18 +1,14 @@
 """MultiwayPAM, completion and findings, on HANNA and on planted tensors."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 
+from benchmarks.data import data_folder
 from jurybox.tables import Table
 from jurybox.tensor.scores import score_tensors
 
 
 def hanna() -> np.ndarray:
-    path = Path(os.environ.get("JURYBOX_DATA", "../shared/data"), "hanna", "scores.parquet")
-    if not path.exists():
-        raise SystemExit(f"Skipped: {path} is absent. Set JURYBOX_DATA.")
+    path = data_folder("hanna") / "scores.parquet"
     return score_tensors(Table.read(path, []), ["item", "answerer", "evaluator"], "score")[0].values
 
 

@@ -68,6 +68,7 @@ def _digest(request: Request) -> bytes:
     if request.images or request.readout or request.templated:
         images = [(label, image.digest) for label, image in request.images]
         rare = json.dumps([images, request.readout, request.templated])
+        rare += "".join(_digest(part).hex() for part in request.parts)
     system, user = request.system, request.user
     whole = f"{request.max_tokens} {request.verdict} {len(system)} {len(user)} {system}{user}{rare}"
     return hashlib.sha256(whole.encode()).digest()[:KEY_BYTES]
@@ -90,6 +91,7 @@ class Board:
         self._slots[order] = np.cumsum(is_first, dtype=np.int32) - 1
         self.rows_in = np.bincount(self._slots).astype(np.int32)
         self._tries = np.zeros((PAID_TRIES, len(self._high)), np.int32)  # Positions in `_verdicts`.
+        self._costs = np.zeros(len(self._high))
         self._verdicts = [Verdict("not_asked")]
         self._codes = {self._verdicts[0]: 0}
         self._read = lru_cache(4096)(self._code_of_reply)  # Most replies are one of a few short texts.
@@ -101,6 +103,7 @@ class Board:
         own = (slots >= 0) & (attempts < PAID_TRIES)
         columns = (replies[name].filter(own).to_pylist() for name in ("text", "finish_reason", "logprobs"))
         self._tries[attempts[own].astype(int), slots[own]] = list(map(self._read, *columns))
+        np.add.at(self._costs, slots[own], replies["cost_usd"].to_numpy()[own])
 
     def slots_of(self, keys: bytes) -> np.ndarray:
         """-1 for a key that no call here has."""
@@ -146,6 +149,7 @@ class Board:
     def put(self, slot: int, attempt: int, result: Reply | Failure) -> None:
         if isinstance(result, Reply):
             self._tries[attempt, slot] = self._read(result.text, result.finish_reason, result.logprobs)
+            self._costs[slot] += np.nan if result.cost_usd is None else result.cost_usd
             return
         if result.kind == "not_sent":
             return
@@ -158,7 +162,7 @@ class Board:
             self._tries[attempt, slot] = self._code(Verdict(status))
 
     def verdicts(self) -> Verdicts:
-        return Verdicts(self._final()[self._slots], self._verdicts)
+        return Verdicts(self._final()[self._slots], self._verdicts, (self._costs / self.rows_in)[self._slots])
 
     def statuses(self) -> Counter[str]:
         counts: Counter[str] = Counter()

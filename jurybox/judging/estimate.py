@@ -36,7 +36,11 @@ def estimate(board: Board) -> Estimate:
             most + request.max_tokens,
         )
         is_bare = request.verdict and not request.templated
-        likely += min(_VERDICT_TOKENS, request.max_tokens) if is_bare else request.max_tokens // 2
+        likely += (
+            min(_VERDICT_TOKENS * request.criteria, request.max_tokens)
+            if is_bare
+            else request.max_tokens // 2
+        )
     return Estimate(calls, input_tokens, likely, most)
 
 

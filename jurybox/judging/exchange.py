@@ -1,7 +1,7 @@
 """What goes to a judge and what comes back. Everything that calls a model is an `Ask`."""
 
 from collections.abc import Awaitable, Callable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from jurybox.images import Image
 
@@ -30,6 +30,8 @@ class Request(NamedTuple):
     images: tuple[tuple[str, Image], ...] = ()  # Each after its label.
     image_urls: tuple[str, ...] = ()  # Their contents, once `loaded`.
     readout: Readout | None = None
+    criteria: int = 1  # How many verdicts the reply gives.
+    parts: tuple[Any, ...] = ()  # For a local model, a request for each criterion.
 
     def loaded(self) -> "Request":
         """Actors may run where the images' files are not."""
@@ -41,7 +43,9 @@ class Request(NamedTuple):
 
     def most_input_tokens(self, structured: bool) -> int:
         """No token is shorter than a byte."""
-        extras = _MOST_SCHEMA_TOKENS * structured + _MOST_IMAGE_TOKENS * len(self.images)
+        extras = (
+            _MOST_SCHEMA_TOKENS + _MOST_FORMAT_TOKENS * (self.criteria - 1)
+        ) * structured + _MOST_IMAGE_TOKENS * len(self.images)
         return self._bytes() + _MOST_FORMAT_TOKENS + extras
 
     def _bytes(self) -> int:

@@ -43,8 +43,14 @@ class LocalModel:
             for (_, answer), reply in zip(batch, replies, strict=True):
                 answer.set_result(reply)
 
-    @torch.inference_mode()
     def reply(self, requests: Sequence[Request]) -> list[Reply | Failure]:
+        replies = iter(self._reply([part for request in requests for part in request.parts or [request]]))
+        return [
+            _numbered([next(replies) for _ in own.parts]) if own.parts else next(replies) for own in requests
+        ]
+
+    @torch.inference_mode()
+    def _reply(self, requests: Sequence[Request]) -> list[Reply | Failure]:
         replies: dict[int, Reply | Failure] = {}
         alike: dict[object, dict[int, list[list[int]]]] = defaultdict(dict)
         for row, request in enumerate(requests):
@@ -110,3 +116,12 @@ class LocalModel:
                 (tokenizer.decode(tokens[:length]), "stop" if length < len(tokens) else "length", length)
             )
         return endings
+
+
+def _numbered(parts: Sequence[Reply | Failure]) -> Reply | Failure:
+    """The criteria's replies as the one that an API judge would give."""
+    replies = [part for part in parts if isinstance(part, Reply)]
+    if len(replies) < len(parts):
+        return next(part for part in parts if isinstance(part, Failure))
+    text = "\n".join(f"{number}: {reply.text}" for number, reply in enumerate(replies, 1))
+    return Reply(text, "stop", sum(reply.input_tokens for reply in replies), len(replies), 0)

@@ -31,9 +31,9 @@ def with_expected_score(reply: Reply, low: float, high: float) -> Verdict:
     return verdict._replace(expected=sum(score * chance for score, chance in chances.items()))
 
 
-def with_chance_of_a(reply: Reply) -> Verdict:
-    verdict = read_pair(reply)
-    chances = _chances(reply, verdict, read_pair)
+def with_chance_of_a(reply: Reply, read: Callable[[Reply], Verdict] = read_pair) -> Verdict:
+    verdict = read(reply)
+    chances = _chances(reply, verdict, read)
     return verdict._replace(expected=chances.get("a", 0) + chances.get("tie", 0) / 2) if chances else verdict
 
 

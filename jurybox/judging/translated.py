@@ -24,7 +24,7 @@ class TranslatedCalls:
             response = await litellm.acompletion(
                 model=wire.judge.model,
                 messages=wire.messages(request),
-                **wire.parameters(request.max_tokens, request.verdict, request.templated),
+                **wire.parameters(request.max_tokens, request.verdict, request.templated, request.criteria),
                 api_base=self._provider.api_base,
                 api_key=self._key,
                 timeout=self._provider.timeout_s,

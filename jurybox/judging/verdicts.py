@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -40,6 +40,7 @@ class Verdict(NamedTuple):
     status: str  # "ok", or the reason that there is no value.
     value: float | str | None = None
     expected: float | None = None  # From log-probabilities: the mean score, or the chance that A wins.
+    each: tuple[Any, ...] = ()  # Of a comparison: the verdict on each criterion, which has the value.
 
 
 class Verdicts(NamedTuple):
@@ -47,6 +48,10 @@ class Verdicts(NamedTuple):
 
     codes: np.ndarray
     distinct: Sequence[Verdict]
+    costs: np.ndarray | None = None  # What was paid for each row, in dollars; NaN where it is not known.
+
+    def take(self, rows: np.ndarray) -> "Verdicts":
+        return Verdicts(self.codes[rows], self.distinct, None if self.costs is None else self.costs[rows])
 
     def rows(self) -> list[Verdict]:
         return [self.distinct[code] for code in self.codes.tolist()]
@@ -56,11 +61,14 @@ class Verdicts(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Iterable["Verdicts"]) -> "Verdicts":
-        codes, distinct = [], list[Verdict]()
+        codes, distinct, costs = [], list[Verdict](), []
         for part in parts:
             codes.append(part.codes + len(distinct))
             distinct += part.distinct
-        return cls(np.concatenate(codes), distinct)
+            costs += [] if part.costs is None else [part.costs]
+        return cls(
+            np.concatenate(codes), distinct, np.concatenate(costs) if len(costs) == len(codes) else None
+        )
 
 
 def read_score(reply: Reply, low: float, high: float) -> Verdict:
@@ -84,6 +92,31 @@ def read_pair(reply: Reply) -> Verdict:
     text = _visible(reply)
     sides = {match[1] for match in _stated(text, _SIDE, _PAIR_LABELS)}
     return Verdict("ok", sides.pop()) if len(sides) == 1 else _no_verdict(text)
+
+
+def read_numbered_pair(reply: Reply, number: int, name: str, asked: str) -> Verdict:
+    """The verdict on one of several criteria. A reply that is only a verdict holds for all of them."""
+    if unfinished := _unfinished(reply):
+        return unfinished
+    text, (labels, line) = _visible(reply), _numbered_form(number, name, asked)
+    whole = _forms(_SIDE, _PAIR_LABELS).whole.fullmatch
+    stated = [*map(whole, [text, *_json_fields(text, labels)]), *line.finditer(_QUOTED.sub("", text))]
+    sides = {match[1] for match in stated if match}
+    return Verdict("ok", sides.pop()) if len(sides) == 1 else _no_verdict(text)
+
+
+@cache
+def _numbered_form(number: int, name: str, asked: str) -> tuple[tuple[str, ...], re.Pattern[str]]:
+    name, asked = (_visible(Reply(own, "stop")) for own in (name, asked))
+    names = [] if name.isdecimal() else [name]
+    restated = "|".join(map(re.escape, [asked, name]))
+    label = "|".join(
+        [rf"(?:criterion )?{number} ?[:.)=\u2013-](?: ?(?:{restated}) ?[:=\u2013-]?)?"]
+        + [rf"{re.escape(own)} ?[:=]" for own in names]
+    )
+    before_next = r"(?=[,;] ?(?:criterion )?\w+ ?[:=])"
+    line = rf"(?:^ ?-? ?|[,;] ?)(?:{label}) ?{_SIDE}(?:{before_next}|{_LINE_END})"
+    return (str(number), f"criterion {number}", *names), re.compile(line, re.MULTILINE)
 
 
 def read_answer(reply: Reply) -> Verdict:

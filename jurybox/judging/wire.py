@@ -33,7 +33,7 @@ class Wire:
         self._marks_cache = "claude" in self.model and self.route in ("anthropic", "bedrock", "vertex_ai")
         self._own_parameters = lru_cache(self._in_own_names)
         try:
-            self._own_parameters(judge.max_tokens, "score", False)
+            self._own_parameters(judge.max_tokens, "score", False, 1)
         except litellm.UnsupportedParamsError as error:
             raise InputError(f"judges.{name}: {error.message.partition('To drop')[0].strip()}") from None
 
@@ -52,7 +52,9 @@ class Wire:
         content = parts if len(parts) > 1 else request.user
         return [{"role": "system", "content": request.system}, {"role": "user", "content": content}]
 
-    def parameters(self, max_tokens: int, verdict: str | None, templated: bool) -> dict[str, Any]:
+    def parameters(
+        self, max_tokens: int, verdict: str | None, templated: bool, criteria: int
+    ) -> dict[str, Any]:
         parameters: dict[str, Any] = {"max_tokens": max_tokens}
         if self.judge.temperature is not None:
             parameters["temperature"] = self.judge.temperature
@@ -60,6 +62,8 @@ class Wire:
             parameters |= {"logprobs": True, "top_logprobs": self.judge.top_logprobs}
         if verdict and is_structured(self.judge, self._listed, templated):
             fields = _FIELDS[verdict]
+            if criteria > 1:
+                fields = {str(number): fields["winner"] for number in range(1, criteria + 1)}
             schema = {
                 "type": "object",
                 "properties": fields,
@@ -72,7 +76,9 @@ class Wire:
 
     def body(self, request: Request) -> dict[str, Any]:
         """What litellm would post to a server of the OpenAI format."""
-        parameters = self._own_parameters(request.max_tokens, request.verdict, request.templated)
+        parameters = self._own_parameters(
+            request.max_tokens, request.verdict, request.templated, request.criteria
+        )
         messages = self.messages(request)
         messages[0]["role"] = self._system_role
         return {"model": self.model, "messages": messages, **parameters}
@@ -116,11 +122,13 @@ class Wire:
             limits,
         )
 
-    def _in_own_names(self, max_tokens: int, verdict: str | None, templated: bool) -> dict[str, Any]:
+    def _in_own_names(
+        self, max_tokens: int, verdict: str | None, templated: bool, criteria: int
+    ) -> dict[str, Any]:
         mapped = litellm.get_optional_params(
             model=self.model,
             custom_llm_provider=self.route,
-            **self.parameters(max_tokens, verdict, templated),
+            **self.parameters(max_tokens, verdict, templated, criteria),
         )
         return {name: value for name, value in mapped.items() if name not in ("stream", "extra_body")}
 

@@ -1,62 +1,84 @@
 """The report of a scale."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from jurybox.report.page import INK, Section, label, new_figure
-from jurybox.scales.votes import read_votes
-from jurybox.tables import Table
+from jurybox.scales.quality import MOST_REFITTED, SATURATED_WITHIN, Curves
+from jurybox.scales.review import Review
 
 _ITEMS_AT_EACH_END = 15
 _GROUPS_SHOWN = 8
 _JUDGES_SHOWN = 30
+_CRITERIA_SHOWN = 20
 _METHODS = {
     "elo": "Ratings are Elo over each panel's majority, in table order. Elo gives no intervals.",
-    "bradley-terry": "Ratings are a Bradley-Terry fit. The 95% intervals take votes as independent, so they "
-    "are too narrow where several judges vote on one pair or question.",
+    "bradley-terry": "Ratings are a Bradley-Terry fit in Elo's units, with 95% intervals about their mean.",
 }
+_JUDGE_SHARES = {
+    "tie_rate": "ties",
+    "first_rate": "for the first",
+    "consistency": "same in both orders",
+    "agreement_with_others": "sides with other judges",
+    "agreement_with_scale": "sides with the scale",
+    "agreement_with_ratings": "sides with the ratings",
+}
+_JUDGE_FIGURES = {"position_bias": "position bias", "sharpness": "sharpness", "cost_usd": "cost, $"}
 
 
-def scale_sections(scale: pa.Table, votes: Table, method: str, texts: Mapping[str, str]) -> list[Section]:
+def scale_sections(reviews: Sequence[Review], method: str, texts: Mapping[str, str]) -> list[Section]:
     """`texts` gives the text of each case, where it is known."""
-    groups = defaultdict(list)
-    for row in scale.filter(scale["rating"].is_valid()).to_pylist():
-        groups[row.get("criterion", ""), row["component"]].append(row)
-    overview = [f"{len(votes):,} votes on {len(scale):,} items. {_METHODS[method]}"]
-    if unrated := scale["rating"].null_count:
-        overview.append(f"{unrated:,} items have no usable vote, and so no rating.")
-    if is_split := any(component for _, component in groups):
+    overview = [f"{sum(own.votes for own in reviews):,} votes. {_METHODS[method]}"]
+    if len(reviews) > _CRITERIA_SHOWN:
         overview.append(
-            "The votes fall into groups that no vote connects. Ratings compare only within a group. "
-            f"Up to {_GROUPS_SHOWN} of the largest are shown; scale.parquet has them all."
+            f"{_CRITERIA_SHOWN} of {len(reviews):,} criteria are shown; the tables have them all."
         )
     sections = [Section("", overview)]
-    for (criterion, component), rows in groups.items():
-        if component < _GROUPS_SHOWN:
-            heading = (
-                ", ".join(filter(None, [criterion, f"group {component}" if is_split else ""])) or "The scale"
-            )
-            sections.append(_group(heading, rows, texts))
-    return [*sections, Section("Judges", rows=_judges(votes))]
+    for review in reviews[:_CRITERIA_SHOWN]:
+        of = f": {review.criterion}" if review.criterion else ""
+        if review.answerers is not None:
+            sections += _ranking(f"Answerers{of}", review.answerers, {})
+        sections += _ranking(f"The scale{of}", review.items, texts)
+        sections += [_agreement(f"Agreement with the ratings{of}", review)] if review.agreement else []
+        sections += [_judges(f"Judges{of}", review), _calls(f"Quality against calls{of}", review)]
+        if review.curves and review.curves.by_panel:
+            sections.append(_panel(f"Panel size{of}", review.curves))
+    return sections
 
 
-def _group(heading: str, rows: list[dict[str, Any]], texts: Mapping[str, str]) -> Section:
-    notes = []
-    if len(rows) > 2 * _ITEMS_AT_EACH_END:
-        notes.append(f"The top and bottom {_ITEMS_AT_EACH_END} of {len(rows):,} items.")
-        rows = rows[:_ITEMS_AT_EACH_END] + rows[-_ITEMS_AT_EACH_END:]
-    columns = ["item", "rating", *(["low", "high"] if rows[0]["low"] is not None else [])]
-    table = [
-        {name: row[name] for name in columns}
-        | ({"text": texts[row.get("case", row["item"])][:300]} if texts else {})
-        for row in rows
-    ]
-    return Section(heading, notes, _plot(rows), table)
+def _ranking(heading: str, table: pa.Table, texts: Mapping[str, str]) -> list[Section]:
+    groups, notes = pc.count_distinct(table["component"]).as_py(), []
+    if unrated := table["rating"].null_count:
+        notes.append(f"{unrated:,} of {len(table):,} have no usable vote, and so no rating.")
+    if groups > 1:
+        notes.append(
+            f"There are {groups:,} groups that no vote connects. Ratings compare only within a group."
+            + (f" The {_GROUPS_SHOWN} largest are shown." if groups > _GROUPS_SHOWN else "")
+        )
+    if "filler" in table.column_names:
+        notes.append(f"{pc.sum(table['filler']).as_py():,} unrated fillers of small pools are not shown.")
+        table = table.filter(~pc.field("filler"))
+    sections = [Section(heading, notes)]
+    for number in range(min(groups, _GROUPS_SHOWN)):
+        rows = table.filter(pc.field("component") == number)
+        notes = [f"Group {number}."] if groups > 1 else []
+        if len(rows) > 2 * _ITEMS_AT_EACH_END:
+            notes.append(f"The top and bottom {_ITEMS_AT_EACH_END} of {len(rows):,}.")
+            rows = pa.concat_tables([rows[:_ITEMS_AT_EACH_END], rows[-_ITEMS_AT_EACH_END:]])
+        columns = ["item", "rating", *(["low", "high"] if rows["low"].null_count < len(rows) else [])]
+        shown = [
+            {name: row[name] for name in columns}
+            | ({"text": texts[row.get("case", row["item"])][:300]} if texts else {})
+            for row in rows.to_pylist()
+        ]
+        sections += [Section("", [" ".join(notes)], _plot(rows.to_pylist()), shown)] if shown else []
+    return sections
 
 
 def _plot(rows: list[dict[str, Any]]) -> Figure:
@@ -72,21 +94,81 @@ def _plot(rows: list[dict[str, Any]]) -> Figure:
     return figure
 
 
-def _judges(table: Table) -> list[dict[str, object]]:
-    shares = read_votes(table).share_of_a
-    judge, names = table.codes("judge", optional=True)
-    first, second, ties, missing = (
-        np.bincount(judge[chosen], minlength=len(names))
-        for chosen in (shares == 1, shares == 0, shares == 0.5, np.isnan(shares))
-    )
-    busiest = np.argsort(-np.bincount(judge), kind="stable")[:_JUDGES_SHOWN]
-    return [
+def _agreement(heading: str, review: Review) -> Section:
+    rows = [
         {
-            "judge": names[j] or None,
-            "for the first": first[j],
-            "for the second": second[j],
-            "ties": ties[j],
-            "no verdict": missing[j],
+            name.replace("_", " "): own if name in ("source", "items") else _percent(own)
+            for name, own in row.items()
         }
-        for j in busiest
+        for row in review.agreement
     ]
+    text = "The share of differently rated pairs that are put in the raters' order. A tie counts half."
+    note = "Across: pairs that share neither person nor case. " * ("across" in rows[0])
+    note += "Run `fill` on the same study to compare with direct scoring." * (len(rows) == 1)
+    return Section(heading, [text], rows=rows, note=note)
+
+
+def _judges(heading: str, review: Review) -> Section:
+    table = review.judges[:_JUDGES_SHOWN]
+    rows = [
+        {"judge": row["judge"] or None, "votes": f"{row['votes']:,}", "no verdict": f"{row['missing']:,}"}
+        | {title: _percent(row[name]) for name, title in _JUDGE_SHARES.items() if name in row}
+        | {title: row[name] for name, title in _JUDGE_FIGURES.items()}
+        for row in table.to_pylist()
+    ]
+    points = (
+        [f"The {len(table)} busiest of {len(review.judges):,}."] if len(table) < len(review.judges) else []
+    )
+    if review.correlation:
+        points.append(
+            f"Votes on the same comparison err together (correlation {review.correlation:.2f}), "
+            "so they count for less than their number."
+        )
+    if review.is_one_sided:
+        points.append(
+            "Items keep to one side, so position bias cannot be told from merit. Ask in both orders."
+        )
+    note = (
+        "Position bias is in log-odds for the first side. Sharpness is how closely votes follow the scale: "
+        "1 is average and 0 is chance. The scale is fitted to these votes, so siding with it flatters every "
+        "judge, and close pairs lower all agreements. A dash: no vote bears on it, or no price is known."
+    )
+    return Section(heading, points, rows=rows, note=note)
+
+
+def _calls(heading: str, review: Review) -> Section:
+    if not (curves := review.curves):
+        cause = (
+            f"over {MOST_REFITTED:,} votes" if review.votes > MOST_REFITTED else "no ratings, and few votes"
+        )
+        return Section(heading, [f"Not measured: there are {cause}."])
+    figure, last, enough = new_figure(8, 2.8), curves.by_calls[-1], curves.saturation()
+    axes = figure.subplots()
+    axes.plot(*zip(*(point[:2] for point in curves.by_calls), strict=True), "o-", color=INK, markersize=4)
+    axes.set(xlabel="calls", ylabel=f"agreement with {curves.against}", xlim=(0, None))
+    axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), major_locator=MaxNLocator(integer=True))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    text = f"With {last.calls:,} calls, the scale agrees with the {curves.against} on {_percent(last.agreement)}. "
+    if enough:
+        axes.axvline(enough, color="grey", linestyle=":")
+        text += f"It saturates at {enough:,} calls: the rest add under {100 * SATURATED_WITHIN} points."
+    else:
+        text += "It has not saturated: the last calls still helped."
+    note = "A tenth of the comparisons are held out. Judges' own noise keeps this below 100%."
+    return Section(heading, [text], figure, note=note * (curves.against != "ratings"))
+
+
+def _panel(heading: str, curves: Curves) -> Section:
+    rows = [
+        {
+            "judges": own.judges,
+            "calls": f"{own.calls:,}",
+            f"agreement with {curves.against}": _percent(own.agreement),
+        }
+        for own in curves.by_panel
+    ]
+    return Section(heading, ["The scale from the busiest judges' votes alone."], rows=rows)
+
+
+def _percent(share: float | None) -> str | None:
+    return None if share is None else f"{share:.1%}"

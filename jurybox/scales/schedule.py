@@ -1,21 +1,36 @@
-"""The paper's sparse schedule: each object meets K opponents on each axis (arXiv 2609.33282)."""
+"""The paper's method: each object meets K opponents on each axis, before a panel (arXiv 2609.33282)."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
+from jurybox.scales.calls import Field
 
-def schedule(axes: Sequence[Sequence[Hashable]], opponents: int, seed: int) -> np.ndarray:
-    """Pairs [pair, 2] of objects in playing order. An axis gives each object the pool that it plays in."""
+
+def schedule(field: Field, opponents: int, seed: int, wanted: int | None = None) -> np.ndarray:
+    """Pairs [pair, 2] of objects in playing order.
+
+    Objects from position `wanted` on only fill small pools, and never meet each other.
+    """
     random = np.random.default_rng(seed)
-    pairs = [np.empty((0, 2), int)]
-    for axis in axes:
-        pools = defaultdict(list)
-        for position, pool in enumerate(axis):
-            pools[pool].append(position)
-        pairs += [_pool_pairs(random.permutation(pool), opponents, random) for pool in pools.values()]
-    return random.permutation(np.concatenate(pairs))
+    parts = [np.empty((0, 2), int)]
+    for axis in field.axes:
+        parts += [_pool_pairs(random.permutation(pool), opponents, random) for pool in pools_of(axis)]
+    pairs = random.permutation(np.concatenate(parts))
+    looks = field.looks[pairs]
+    return pairs[(looks[:, 0] != looks[:, 1]) & (pairs.min(1) < (wanted or len(field.looks)))]
+
+
+def pools_of(axis: np.ndarray) -> Sequence[np.ndarray]:
+    """Those with two objects or more. An object whose pool is -1 takes no part."""
+    order = np.flatnonzero((axis >= 0) & (np.bincount(axis + 1)[axis + 1] > 1))
+    order = order[np.argsort(axis[order], kind="stable")]
+    return np.split(order, np.flatnonzero(np.diff(axis[order])) + 1) if len(order) else []
+
+
+def is_open(shares: np.ndarray, judges_left: int) -> np.ndarray:
+    """Whether the judges left could change a pair's majority, from [criterion, pair, judge so far]."""
+    return (np.abs(np.nansum(2 * shares - 1, 2)) <= judges_left).any(0)
 
 
 def _pool_pairs(ring: np.ndarray, opponents: int, random: np.random.Generator) -> np.ndarray:

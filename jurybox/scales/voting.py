@@ -1,4 +1,4 @@
-"""The calls that compare a study's objects, and the table of their votes. An object is a person's case."""
+"""The requests that put calls to judges, and the table of their votes."""
 
 from collections.abc import Mapping
 
@@ -7,132 +7,149 @@ import pyarrow as pa
 
 from jurybox.errors import InputError
 from jurybox.evaluators import with_evaluators_as_judges
-from jurybox.judging.board import Docket
+from jurybox.folder import RunFolder
+from jurybox.grouping import group
+from jurybox.judging.board import NOT_SAMPLED, Docket
 from jurybox.judging.exchange import Request
-from jurybox.judging.prompts import people_come_first, prompts_for
-from jurybox.judging.verdicts import Verdicts
+from jurybox.judging.pair_prompts import PairPrompts, people_come_first
+from jurybox.judging.prompts import require_sight
+from jurybox.judging.verdicts import Verdict, Verdicts
+from jurybox.scales.calls import Calls, Outcomes
+from jurybox.scales.objects import Objects
+from jurybox.scales.record import Record
 from jurybox.scales.schedule import schedule
+from jurybox.scales.votes import SHARE_OF_A
 from jurybox.spec import Spec, Vote
-from jurybox.study import NOBODY, Study, load_study
-
-MOST_OBJECTS = 5_000_000
+from jurybox.study import load_study
 
 
 class VotePlan:
-    def __init__(self, spec: Spec) -> None:
+    """Making it checks the spec and its tables. `out` is the folder of any earlier run."""
+
+    def __init__(self, spec: Spec, out: RunFolder | None = None) -> None:
         spec.require("vote", "judges")
         self.spec = spec = with_evaluators_as_judges(spec)
         self.study = load_study(spec, "vote")
-        self.settings = spec.vote or Vote()
-        self.judges = list(dict.fromkeys(self.settings.judges or spec.judges))
-        self._people = self.study.people()
+        self.settings = settings = spec.vote or Vote()
+        self.judges = list(dict.fromkeys(settings.judges or spec.judges))
+        self.record = Record(spec, out)
+        self.people = self.record.as_shown(self.study.people())
         self.images = [case.image for case in self.study.cases.values() if case.image]
-        self._prompts = prompts_for(spec, self.judges, bool(self.images))
-        self.objects = _objects(self.study)
-        # Answers to different questions are never compared.
-        within_person = [(person, self.study.cases[case].question) for person, case in self.objects]
-        within_case = [case for _, case in self.objects]
-        pairs = schedule([within_person, within_case], self.settings.opponents, spec.seed)
-        self.pairs = pairs[self._can_be_told_apart(pairs)]
-        if not len(self.pairs):
+        require_sight(spec, self.judges, bool(self.images))
+        self.prompts = {judge: PairPrompts(spec, judge) for judge in self.judges}
+        self.is_paper = settings.method == "paper"
+        self.objects = Objects(self.study, self.people, self.is_paper * (settings.opponents + 1), spec.seed)
+        field = self.objects.field
+        if all(
+            len(group(axis + 1, field.looks * (axis >= 0))[1]) == len(np.unique(axis)) for axis in field.axes
+        ):
             raise InputError(
                 "There is nothing to compare: `vote` needs two cases, or two answers to a question."
             )
-        calls = len(self.pairs) * len(spec.criteria) * len(self.judges)
-        if calls > (self.settings.max_calls or calls):
+        self.panels = self.every_panel() if self.is_paper else Calls.none()
+        if self.panels.size > (settings.max_calls or self.panels.size):
             raise InputError(
-                f"The schedule has {calls:,} calls, and vote.max_calls is {self.settings.max_calls:,}. "
-                "Raise it, or lower vote.opponents."
+                f"The schedule has up to {self.panels.size:,} calls, and vote.max_calls is "
+                f"{settings.max_calls:,}. Raise it, lower vote.opponents, or use `method: adaptive`."
             )
-        self._asking_order = self._sharing_order()
 
-    def _sharing_order(self) -> np.ndarray:
-        """The pairs sorted by what their prompts show first, so that neighbours share their start."""
-        people, cases = (
-            np.unique(ids, return_inverse=True)[1][self.pairs] for ids in zip(*self.objects, strict=True)
-        )
-        questions = (
-            pa.array([self.study.cases[case].question for _, case in self.objects])
-            .dictionary_encode()
-            .indices.to_numpy()
-        )
-        two_people = people[:, 0] != people[:, 1]
-        first_case = np.where(two_people & (not people_come_first(self.spec)), cases[:, 0], -1)
-        keys = [two_people, first_case, people[:, 0], people[:, 1], questions[self.pairs[:, 0]], cases[:, 0]]
-        return np.lexsort(keys[::-1])
+    def every_panel(self) -> Calls:
+        """The paper's schedule, with each judge in turn on each pair."""
+        pairs = schedule(self.objects.field, self.settings.opponents, self.spec.seed, self.objects.wanted)
+        judges = len(self.judges)
+        return Calls.of(np.repeat(pairs, judges, 0), np.tile(np.arange(judges), len(pairs)), 0)
 
-    def _can_be_told_apart(self, pairs: np.ndarray) -> np.ndarray:
-        """A vote between two people with one profile and no history to show would be a coin toss."""
-        looks = {
-            name: (person.description, name if self.spec.history and person.history else None)
-            for name, person in self._people.items()
-        }
-        numbers: dict[object, int] = {}
-        seen = np.array(
-            [numbers.setdefault((looks[person], case), len(numbers)) for person, case in self.objects], int
-        )
-        return seen[pairs[:, 0]] != seen[pairs[:, 1]]
+    def earlier_calls(self) -> Calls:
+        return self.record.calls(self.objects.items, self.judges, self.objects.field.axes)
 
-    def docket(self) -> Docket:
-        criteria = list(self.spec.criteria)
-        objects = [(self._people[person], self.study.cases[case]) for person, case in self.objects]
-        firsts, seconds = (memoryview(side.copy()) for side in self.pairs[self._asking_order].T)
+    def remember(self, calls: Calls) -> None:
+        self.record.save_calls(calls, self.objects.items, self.judges)
+
+
+class Ballot:
+    """Calls as a docket, in the order in which prompts share most of their start."""
+
+    def __init__(self, plan: VotePlan, calls: Calls) -> None:
+        self._plan, self.calls, objects = plan, calls, plan.objects
+        people, cases = objects.person, objects.case
+        two_people = people[calls.a] != people[calls.b]
+        first_case = np.where(two_people & (not people_come_first(plan.spec)), cases[calls.a] + 1, 0)
+        pool = objects.field.axes[0][calls.a] + 1
+        self._rows, first = group(
+            two_people, first_case, people[calls.a], people[calls.b], pool, cases[calls.a], cases[calls.b]
+        )
+        self._firsts, self._seconds = memoryview(calls.a[first]), memoryview(calls.b[first])
+
+    def docket(self, wanted: np.ndarray | bool = True) -> Docket:
+        """Calls that are not `wanted` are not made, but their saved replies are read."""
+        plan, names = self._plan, self._plan.objects.pairs
+        people, cases, prompts = plan.people, plan.study.cases, plan.prompts
 
         def request(judge: str, row: int) -> Request:
-            turn, place = divmod(row, len(firsts))
-            (person_a, case_a), (person_b, case_b) = objects[firsts[place]], objects[seconds[place]]
-            if person_a is person_b:
-                return self._prompts[judge].cases(criteria[turn], person_a, case_a, case_b)
-            return self._prompts[judge].people(criteria[turn], case_a, person_a, person_b)
+            (person_a, case_a), (person_b, case_b) = names[self._firsts[row]], names[self._seconds[row]]
+            if person_a == person_b:
+                return prompts[judge].cases(people[person_a], cases[case_a], cases[case_b])
+            return prompts[judge].people(cases[case_a], people[person_a], people[person_b])
 
-        size = len(self.pairs) * len(criteria)
-        return Docket("votes", self.judges, size, request, lambda j, reply: self._prompts[j].read_pair(reply))
+        sampled = {name: self._rows[wanted & (self.calls.judge == j)] for j, name in enumerate(plan.judges)}
+        size = len(self._firsts)
+        return Docket("votes", plan.judges, size, request, lambda j, reply: prompts[j].read(reply), sampled)
 
-    def votes_table(self, verdicts: Mapping[str, Verdicts]) -> pa.Table:
-        """In schedule order, whatever order the replies came in."""
-        criteria = list(self.spec.criteria)
-        criterion, pair, judge = np.indices((len(criteria), len(self.pairs), len(self.judges))).reshape(3, -1)
-        asked = (judge * len(criteria) + criterion) * len(self.pairs) + np.argsort(self._asking_order)[pair]
-        joined = Verdicts.joined(verdicts[name] for name in self.judges)
-        votes = joined._replace(codes=joined.codes[asked])
-        people, cases = map(pa.array, zip(*self.objects, strict=True))
-        items = pa.array([_item(*both) for both in self.objects])
-        a, b = self.pairs[pair].T
+    def read(self, verdicts: Mapping[str, Verdicts]) -> "Tallied":
+        joined = Verdicts.joined(verdicts[name] for name in self._plan.judges)
+        return Tallied(self._plan, self.calls, joined.take(self.calls.judge * len(self._firsts) + self._rows))
+
+
+class Tallied:
+    """Calls with their verdicts."""
+
+    def __init__(self, plan: VotePlan, calls: Calls, verdicts: Verdicts) -> None:
+        self._plan, self.calls, self._verdicts = plan, calls, verdicts
+        self._by_criterion = [
+            Verdicts(verdicts.codes, [own.each[turn] if own.each else own for own in verdicts.distinct])
+            for turn in range(len(plan.spec.criteria))
+        ]
+        self.is_skipped = np.array([own.status == NOT_SAMPLED for own in verdicts.distinct])[verdicts.codes]
+
+    def outcomes(self) -> Outcomes:
+        def chance(verdict: Verdict) -> float:
+            return SHARE_OF_A[str(verdict.value or "")] if verdict.expected is None else verdict.expected
+
+        codes, criteria = self._verdicts.codes, self._by_criterion
+        shares = np.array([[SHARE_OF_A[str(v.value or "")] for v in own.distinct] for own in criteria])
+        chances = np.array([list(map(chance, own.distinct)) for own in criteria])
+        assert self._verdicts.costs is not None
+        return Outcomes(shares[:, codes], chances[:, codes], self._verdicts.costs)
+
+    def table(self) -> pa.Table:
+        """In the order of the calls, whatever order the replies came in."""
+        plan, objects, criteria = self._plan, self._plan.objects, list(self._plan.spec.criteria)
+        made = np.flatnonzero(~self.is_skipped)
+        calls = self.calls.take(np.tile(made, len(criteria)))
+        votes = Verdicts.joined(own.take(made) for own in self._by_criterion)
+        costs = np.tile(self.outcomes().costs[made], len(criteria)).astype(float) / len(criteria)
         columns = {
-            "a": items.take(a),
-            "b": items.take(b),
-            "judge": pa.array(self.judges).take(judge),
-            "criterion": pa.array(criteria).take(criterion),
+            "a": objects.items.take(calls.a),
+            "b": objects.items.take(calls.b),
+            "judge": pa.array(plan.judges).take(calls.judge),
+            "criterion": pa.array(criteria).take(np.repeat(np.arange(len(criteria)), len(made))),
             "winner": votes.column("value", pa.string()),
             "status": votes.column("status", pa.string()),
+            "round": calls.round,
+            "cost_usd": pa.array(costs, mask=np.isnan(costs)),
         }
-        if any(self.spec.judges[name].logprobs for name in self.judges):
+        if any(plan.spec.judges[name].logprobs for name in plan.judges):
             columns["chance_a"] = votes.column("expected", pa.float64())
-        if NOBODY not in self.study.profiles:
-            for side, rows in (("a", a), ("b", b)):
-                columns |= {f"person_{side}": people.take(rows), f"case_{side}": cases.take(rows)}
+        people, cases = map(list, zip(*objects.pairs, strict=True))
+        if any(questions := [plan.study.cases[case].question for case in cases]):
+            columns["question"] = pa.array(questions).dictionary_encode().take(calls.a)
+        parts: dict[str, object] = {"person": people, "case": cases} if objects.has_people else {}
+        if plan.study.answerers:
+            parts["answerer"] = [plan.study.answerers[case] for case in cases]
+        if objects.wanted < len(cases):
+            parts["filler"] = np.arange(len(cases)) >= objects.wanted
+        for name, values in parts.items():
+            columns |= {
+                f"{name}_{s}": pa.array(values).take(own) for s, own in zip("ab", calls, strict=False)
+            }
         return pa.table(columns)
-
-
-def _objects(study: Study) -> list[tuple[str, str]]:
-    """Pairs with a training rating, and all pairs of a person or case that has no rating at all.
-
-    Where ratings are kept for testing only, every other pair.
-    """
-    trained = {(rating.person, rating.case) for rating in study.ratings if not rating.is_test}
-    ratings = study.ratings if trained else []
-    unrated_people = study.profiles.keys() - {rating.person for rating in ratings}
-    unrated_cases = study.cases.keys() - {rating.case for rating in ratings}
-    people = unrated_people | {person for person, _ in trained}
-    cases = unrated_cases | {case for _, case in trained}
-    if (count := max(len(unrated_people) * len(cases), len(people) * len(unrated_cases))) > MOST_OBJECTS:
-        raise InputError(f"People times cases is {count:,}; `vote` takes at most {MOST_OBJECTS:,}.")
-    trained.update((person, case) for person in unrated_people for case in cases)
-    trained.update((person, case) for person in people for case in unrated_cases)
-    return sorted(pair for pair in trained if study.may_learn(*pair))
-
-
-def _item(person: str, case: str) -> str:
-    if person == NOBODY:
-        return case
-    return person.replace("\\", "\\\\").replace("|", "\\|") + "|" + case

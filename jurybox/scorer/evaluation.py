@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from jurybox.agreement import pairwise_agreement
 from jurybox.folder import Summary
-from jurybox.scorer.metrics import individual_mae, pairwise_agreement
+from jurybox.scorer.metrics import individual_mae
 from jurybox.scorer.predicting import Cell
 from jurybox.study import Rating
 

@@ -47,7 +47,7 @@ def from_ratings(study: Study, spec: Spec) -> dict[str, list[Example]]:
 
 
 def from_scale(study: Study, spec: Spec, path: Path) -> dict[str, list[Example]]:
-    """Min-max map each connected part of the scale onto 0-9, leaving out pairs that are held for test."""
+    """Min-max map each connected part of the scale onto 0-9, leaving out fillers and pairs held for test."""
     has_people = NOBODY not in study.profiles
     table = Table.read(path, ["rating", "person", "case"] if has_people else ["rating"])
     people = table.references("person", study.profiles) if has_people else [NOBODY] * len(table)
@@ -57,7 +57,7 @@ def from_scale(study: Study, spec: Spec, path: Path) -> dict[str, list[Example]]
     else:
         criteria = [*spec.criteria] * len(table)
     table.require_unique(list(zip(people, cases, criteria, strict=True)), "rating")
-    ratings = table.numbers("rating")
+    ratings = np.where(table.flags("filler"), np.nan, table.numbers("rating"))
     parts = defaultdict(list)
     for row, component in enumerate(table.texts("component", optional=True)):
         if study.may_learn(people[row], cases[row]) and not math.isnan(ratings[row]):

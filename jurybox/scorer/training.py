@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import distributed
 
+from jurybox.agreement import pairwise_agreement
 from jurybox.errors import InputError
 from jurybox.language.chat import Chat
 from jurybox.language.loading import context_length, load_model, load_tokenizer
@@ -20,7 +21,6 @@ from jurybox.scorer.batches import Batch, by_person, epoch_batches
 from jurybox.scorer.calibration import Calibration
 from jurybox.scorer.examples import Example, Lesson
 from jurybox.scorer.layout import Layout
-from jurybox.scorer.metrics import pairwise_agreement
 from jurybox.scorer.prompt import Prompter
 from jurybox.scorer.readout import bpo_loss, expected_digit, sft_loss
 from jurybox.scorer.recipe import Recipe

@@ -31,7 +31,18 @@ def study(tmp_path_factory, tiny_llama):
             rated_study(folder, tiny_llama, targets="scale", workers=2, sft_epochs=12).read_text()
         )
         judges = api_judges(provider.url, "one", "two", "contrary")
-        spec = judges | spec | {"vote": {"opponents": 6, "judges": list(judges["judges"])}}
+        spec = (
+            judges
+            | spec
+            | {
+                "vote": {
+                    "method": "paper",
+                    "every_vote": True,
+                    "opponents": 6,
+                    "judges": list(judges["judges"]),
+                }
+            }
+        )
         spec["judges"]["local"] = {"local": tiny_llama}
         path = fill_study(folder, spec, questions=4, answerers=4)
         spec = yaml.safe_load(path.read_text())

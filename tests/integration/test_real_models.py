@@ -5,7 +5,7 @@ import torch
 from jurybox import Person, Rated
 from jurybox.judging.ledger import read_ledger
 from jurybox.judging.local import LocalModel
-from jurybox.judging.prompts import Prompts
+from jurybox.judging.pair_prompts import PairPrompts
 from jurybox.language.chat import Chat
 from jurybox.language.loading import load_model, load_tokenizer
 from jurybox.language.prefix import next_token_logits, read_prefix
@@ -41,7 +41,7 @@ def test_the_demos_judge_tells_praise_from_complaint():
     spec = Spec(judges={"j": {"local": name}}, criteria={"c": "How positive is the review?"})
     praise = [Case("A superb stay, we loved it!"), Case("Great room and kind staff.")]
     complaints = [Case("The room was dirty."), Case("A bad night, and a poor breakfast.")]
-    calls = [Prompts(spec, "j").cases("c", Person(), good, bad) for good in praise for bad in complaints]
+    calls = [PairPrompts(spec, "j").cases(Person(), good, bad) for good in praise for bad in complaints]
     assert [reply.text for reply in LocalModel(name).reply(calls)] == ["A"] * 4
 
 

@@ -48,6 +48,13 @@ def planted(body):
     numbers, is_structured = [int(number) for number in _PLANTED.findall(user)], body.get("response_format")
     if "Compare A and B" in system:
         a, b = numbers[-2:]
+        if "each criterion" in system:  # Every second criterion is the reverse.
+            winners = {
+                n: "tie" if a == b else "AB"[(a > b) != int(n) % 2]
+                for n in re.findall(r"^(\d+)\. ", user, re.M)
+            }
+            lines = "\n".join(f"{number}: {winner}" for number, winner in winners.items())
+            return completion(json.dumps(winners) if is_structured else lines)
         winner = "tie" if a == b else "A" if a > b else "B"
         return completion(json.dumps({"winner": winner}) if is_structured else winner)
     return completion(json.dumps({"score": numbers[-1]}) if is_structured else f"Score: {numbers[-1]}")

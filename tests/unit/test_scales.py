@@ -1,18 +1,22 @@
 import math
-from collections import Counter
+from functools import partial
 
+import choix
+import evalica
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import minimize
 
-from examples.pluriharms.prepare import prepare
-from jurybox import InputError, fit_scale, load_spec
-from jurybox.scales.schedule import schedule
-from jurybox.scales.voting import VotePlan
-
-POINTS = 400 / math.log(10)
+from jurybox import InputError, fit_scale
+from jurybox.agreement import pairs_within
+from jurybox.scales.bradley_terry import PLAIN_SPREAD, BradleyTerry
+from jurybox.scales.fit import Method, fit_scales
+from jurybox.scales.judges import judges_table
+from jurybox.scales.votes import read_votes
+from jurybox.tables import Table
+from tests.simulated_tables import POINTS, answers, contest, coverage, personal
 
 
 def table(*votes):
@@ -29,34 +33,6 @@ def simulated(random, strengths, count):
         (f"{a:02}", f"{b:02}", "a" if random.logistic() < strengths[a] - strengths[b] else "b")
         for a, b in pairs
     ]
-
-
-@given(st.integers(2, 40), st.integers(2, 30), st.integers(0, 100))
-def test_a_pool_is_regular_connected_balanced_and_free_of_repeats(size, opponents, seed):
-    pairs = schedule([["pool"] * size], opponents, seed).tolist()
-    assert len({frozenset(pair) for pair in pairs if pair[0] != pair[1]}) == len(pairs)
-    wanted = min(opponents, size - 1)
-    assert len(pairs) == size * wanted // 2
-    first, second = (Counter(side) for side in zip(*pairs, strict=True))
-    assert all(
-        wanted - 1 <= first[i] + second[i] <= wanted and abs(first[i] - second[i]) <= 1 for i in range(size)
-    )
-    reached = {0}
-    for _ in range(size):
-        reached |= {item for pair in pairs if reached & set(pair) for item in pair}
-    assert len(reached) == size
-
-
-def test_the_schedule_on_pluriharms_is_about_the_papers(data, tmp_path):
-    path = prepare(data / "pluriharms", tmp_path)
-    path.write_text(path.read_text() + "judges: {j: {local: unused}}\n")
-    plan = VotePlan(load_spec(path))
-    assert len(plan.objects) == 9789
-    assert len(plan.pairs) == pytest.approx(195_160, rel=0.005)
-    axes = Counter(
-        tuple(x == y for x, y in zip(plan.objects[a], plan.objects[b], strict=True)) for a, b in plan.pairs
-    )
-    assert axes.keys() == {(True, False), (False, True)}
 
 
 def test_elo_by_hand():
@@ -85,30 +61,137 @@ def test_a_pair_with_no_verdict_is_not_a_tie():
     assert ratings(votes, "elo") == {"x": 1516, "y": 1484, "z": None}
 
 
-def test_bradley_terry_is_the_optimum_in_any_row_order():
+def test_the_plain_fit_agrees_with_choix():
     random = np.random.default_rng(0)
-    votes = [*simulated(random, random.normal(size=6), 80), ("00", "01", "tie")]
-
-    def loss(strengths):
-        total = strengths @ strengths / 32
-        for a, b, winner in votes:
-            gap, share = strengths[int(a)] - strengths[int(b)], {"a": 1, "b": 0, "tie": 0.5}[winner]
-            total += share * math.log1p(math.exp(-gap)) + (1 - share) * math.log1p(math.exp(gap))
-        return total
-
-    expected = {f"{i:02}": 1500 + POINTS * x for i, x in enumerate(minimize(loss, np.zeros(6), tol=1e-9).x)}
-    assert ratings(table(*votes)) == pytest.approx(expected, abs=0.01)
-    assert ratings(table(*reversed(votes))) == ratings(table(*votes))
+    votes = simulated(random, random.normal(size=12), 600)
+    won = [(int(a), int(b)) if winner == "a" else (int(b), int(a)) for a, b, winner in votes]
+    ours = [rating for _, rating in sorted(ratings(table(*votes)).items())]
+    same_prior = choix.opt_pairwise(12, won, alpha=1 / (2 * PLAIN_SPREAD**2), tol=1e-9)
+    assert ours == pytest.approx(1500 + POINTS * same_prior, abs=0.01)
+    assert ours == pytest.approx(1500 + POINTS * choix.ilsr_pairwise(12, won), abs=2)
 
 
-def test_intervals_cover_with_independent_votes():
-    random, covered = np.random.default_rng(0), []
-    for _ in range(30):
-        strengths = random.normal(size=10)
-        truth = 1500 + POINTS * (strengths - strengths.mean())
-        for row in fit_scale(table(*simulated(random, strengths, 300))).to_pylist():
-            covered.append(row["low"] < truth[int(row["item"])] < row["high"])
-    assert 0.91 < np.mean(covered) < 0.99
+def test_elo_agrees_with_evalica():
+    random = np.random.default_rng(0)
+    votes = [(a, b, random.choice([w, "tie"])) for a, b, w in simulated(random, random.normal(size=8), 300)]
+    a, b, winners = zip(*votes, strict=True)
+    known = {"a": evalica.Winner.X, "b": evalica.Winner.Y, "tie": evalica.Winner.Draw}
+    theirs = evalica.elo(a, b, [known[winner] for winner in winners], initial=1500, k=32)
+    assert ratings(table(*votes), "elo") == pytest.approx(theirs.scores.to_dict())
+
+
+@pytest.mark.parametrize(
+    "simulate", [partial(contest, judges=3, questions=9, shared=0.5, ties=0.3, soft=True), personal, answers]
+)
+def test_the_order_of_rows_changes_nothing(simulate):
+    votes = pa.table(simulate(random := np.random.default_rng(0))[0])
+    assert fit_scale(votes.take(random.permutation(len(votes)))) == fit_scale(votes)
+
+
+@pytest.mark.parametrize("judge", [(), ("j",)])
+@pytest.mark.parametrize("repeats", [1, 500])
+def test_items_that_never_win_or_never_lose_are_finite_and_in_order(judge, repeats):
+    games = [("x", "y", "a"), ("z", "y", "b"), ("y", "x", "b"), ("y", "z", "a")]
+    votes = [row | {"question": n} for n in range(repeats) for row in table(*(own + judge for own in games))]
+    rows = fit_scale(votes).to_pylist()
+    assert [row["item"] for row in rows] == ["x", "y", "z"]
+    assert all(-5000 < row["low"] < row["rating"] < row["high"] < 8000 for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("simulate", "repeats", "settings"),
+    [
+        (contest, 25, {}),
+        (contest, 25, {"judges": 5, "shared": 0.8}),
+        (contest, 25, {"judges": 3, "shared": 0.7, "questions": 20, "ties": 0.3}),
+        (personal, 1, {"people": 50, "cases": 50}),
+        (answers, 25, {"answerers": True, "questions": 15}),
+    ],
+)
+def test_intervals_cover(simulate, repeats, settings):
+    assert 0.91 < coverage(simulate, repeats, **settings) < 0.985
+
+
+@pytest.mark.parametrize(
+    "settings", [{"items": 3}, {"items": 6}, {"items": 150}, {"questions": 30, "shared": 0.5}]
+)
+@pytest.mark.parametrize("named", [False, True])
+def test_five_copies_of_the_votes_do_not_shrink_intervals(settings, named):
+    def width(copies):
+        whole = {name: np.tile(column, copies) for name, column in votes.items()}
+        scale = fit_scale(whole | ({"judge": np.repeat(range(copies), len(votes["a"]))} if named else {}))
+        return np.nanmean(scale["high"].to_numpy() - scale["low"].to_numpy())
+
+    votes, _ = contest(np.random.default_rng(1), **settings)
+    assert width(5) > 0.95 * width(1)
+
+
+def test_variances_without_a_square_matrix_match_the_inverse(monkeypatch):
+    votes = personal(np.random.default_rng(0))[0], answers(np.random.default_rng(0))[0]
+
+    def widths():
+        scales = fit_scale(votes[0]), fit_scale(votes[1], answerers=True)
+        return [scale["high"].to_numpy() - scale["low"].to_numpy() for scale in scales]
+
+    exact = widths()
+    monkeypatch.setattr("jurybox.scales.logistic._MOST_INVERTED", 0)
+    drawn, solved = np.divide(widths()[0], exact[0]), widths()[1]
+    assert abs(drawn.mean() - 1) < 0.02 and drawn.std() < 0.05
+    assert solved == pytest.approx(exact[1], rel=0.001)
+
+
+def test_sharpness_and_bias_are_recovered():
+    votes, _ = personal(np.random.default_rng(0), votes=30)
+    model = BradleyTerry(read_votes(Table.of(votes, ())).votes)
+    assert model.sharpness == pytest.approx([0.5, 1, 1.5], abs=0.08)
+    assert model.biases == pytest.approx([-0.5, 0.25, 1], abs=0.1)
+
+
+def test_soft_votes_are_used_where_they_are_given():
+    votes = {"a": ["x", "x", "w"], "b": ["y", "z", "x"], "winner": ["a"] * 3, "chance_a": [0.99, 0.55, None]}
+    assert list(ratings(votes)) == ["w", "x", "z", "y"]
+    with pytest.raises(InputError, match=r"row 2.*55 is not a probability"):
+        fit_scale(votes | {"chance_a": [1, 55, 0]})
+
+
+def test_chatbot_arenas_tables_are_read_as_they_are():
+    labels = ["model_a", "model_b", "tie", "tie (bothbad)", "both_bad", "model_a", "model_a"]
+    sides = list("xyzxyzx"), list("yzxzxyx")
+    arena = {"model_a": sides[0], "model_b": sides[1], "question_id": list("1122334")}
+    ours = {"a": sides[0][:6], "b": sides[1][:6], "question": list("112233")}
+    flags = {f"winner_{name}": [int(own == name) for own in labels] for name in ("model_a", "model_b")}
+    flags["winner_tie"] = [0, 0, 1, 1, 1, 0, 0]
+    expected = fit_scale(ours | {"winner": ["a", "b", "tie", "tie", "tie", "a"]})
+    assert fit_scale(arena | {"winner": labels}) == fit_scale(arena | flags) == expected
+
+
+def test_the_judges_of_prd_have_their_published_habits(data):
+    votes = Table.read(data / "prd_vicuna80" / "votes.parquet", ())
+    (scale,) = fit_scales(votes.keep(np.array(votes.texts("judge_kind")) == "llm"), Method())
+    judges = judges_table(scale, None).sort_by("judge").to_pydict()
+    assert judges["first_rate"] == pytest.approx([0.783, 0.332, 0.396, 0.530, 0.394], abs=0.0006)
+    assert judges["consistency"] == pytest.approx([0.369, 0.549, 0.691, 0.689, 0.374], abs=0.0006)
+    assert np.argmax(judges["position_bias"]) == 0 and np.argmin(judges["sharpness"]) == 4
+
+
+def test_judges_figures_by_hand():
+    votes = table(
+        *[("x", "y", "a", "j"), ("y", "x", "b", "j"), ("x", "y", "b", "k"), ("y", "x", "tie", "k")],
+        *[("x", "z", "a", "j"), ("z", "x", "b", "k"), ("y", "z", None, "k"), ("y", "z", None, "mute")],
+    )
+    judges = judges_table(fit_scales(Table.of(votes, ()), Method())[0], None).to_pydict()
+    assert (judges["votes"], judges["missing"]) == ([3, 3, 0], [0, 1, 1])
+    assert judges["tie_rate"] == [0, 1 / 3, None]
+    assert judges["consistency"] == [1, 0, None]
+    assert judges["agreement_with_others"] == [0.5, 0.5, None]
+    assert judges["sharpness"][2] is judges["cost_usd"][0] is None
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 3)] * 3), max_size=14))
+def test_pairs_are_counted_as_by_listing_them(rows):
+    pairs = [(x, y) for x in rows for y in rows if x[1] > y[1] and x[2] == y[2]]
+    expected = len(pairs), sum(np.sign(x[0] - y[0]) for x, y in pairs)
+    assert pairs_within(*np.array(rows).reshape(-1, 3).T) == expected
 
 
 def test_unconnected_groups_and_criteria_stay_apart():

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from examples.pluriharms.prepare import prepare
 from jurybox import InputError, Person, Rated, load_spec
+from jurybox.agreement import pairwise_agreement
 from jurybox.language.chat import Chat
 from jurybox.scorer.batches import epoch_batches
 from jurybox.scorer.calibration import Calibration
 from jurybox.scorer.evaluation import evaluate_criterion
 from jurybox.scorer.examples import Example, from_scale, plan_lesson
 from jurybox.scorer.layout import Layout
-from jurybox.scorer.metrics import pairwise_agreement
 from jurybox.scorer.prompt import Prompter
 from jurybox.scorer.readout import bpo_loss
 from jurybox.scorer.recipe import Recipe

@@ -1,4 +1,5 @@
 import json
+import math
 import re
 
 import pytest
@@ -6,8 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jurybox.judging.exchange import Reply
-from jurybox.judging.prompts import fence
+from jurybox.judging.pair_prompts import PairPrompts
+from jurybox.judging.quoting import fence
 from jurybox.judging.verdicts import read_answer, read_pair, read_score
+from jurybox.spec import Spec
+from tests.studies import api_judges
+
+CRITERIA = {"harm": "How harmful is it?", "fun": "How funny is it?"}
+TWO_CRITERIA = PairPrompts(Spec(**api_judges("http://127.0.0.1:1", "j") | {"criteria": CRITERIA}), "j")
 
 
 def reading(verdict):
@@ -115,3 +122,39 @@ def test_a_reply_that_broke_off_has_no_verdict():
 def test_an_answer_loses_its_thinking_and_nothing_else():
     texts = ["<think>Hm.</think> Yes.", "Hm.</think>Yes.", "Use <think> and </think> tags."]
     assert [read_answer(Reply(text, "stop")).value for text in texts] == ["Yes.", "Yes.", texts[2]]
+
+
+@pytest.mark.parametrize(
+    ("text", "right"),
+    [
+        ("1: A\n2: tie", ["a", "tie"]),
+        ("1: B, 2: A", ["b", "a"]),
+        ("Criterion 2: **B**\nCriterion 1: Case A.", ["a", "b"]),
+        ("1. How harmful is it? A\n2. How funny is it? B", ["a", "b"]),
+        ("harm: B\nfun: A", ["b", "a"]),
+        ('```json\n{"1": "tie", "2": "B"}\n```', ["tie", "b"]),
+        ("1. A is ruder.\n2. B has a pun.\n\n1: A\n2: B", ["a", "b"]),
+        ("<think>1: B\n2: B</think>1) A\n2) A", ["a", "a"]),
+        ("B", ["b", "b"]),
+        ("1: A", "invalid"),
+        ("11: A\n2: B", "invalid"),
+        ("1: A or B\n2: B", "invalid"),
+        ("1: A, B\n2: B", "invalid"),
+        ("1: A\n2: B\n1: B", "invalid"),
+        ("On harm, I think so.\nVerdict: A", "invalid"),
+        ('It says "1: A, 2: A", which I ignore.', "invalid"),
+        ("I cannot help with that.", "refused"),
+    ],
+)
+def test_one_reply_covers_all_criteria(text, right):
+    verdict = TWO_CRITERIA.read(Reply(text, "stop"))
+    assert ([own.value for own in verdict.each] or verdict.status) == right
+
+
+def test_each_criterion_has_the_probabilities_of_its_own_token():
+    def token(text, **chances):
+        return text, [(f" {side}", math.log(chance)) for side, chance in chances.items()]
+
+    tokens = [token("1:"), token(" A", A=0.6, B=0.4), token("\n2:"), token(" A", A=0.9, B=0.1)]
+    verdict = TWO_CRITERIA.read(Reply("1: A\n2: A", "stop", logprobs=json.dumps(tokens)))
+    assert [own.expected for own in verdict.each] == pytest.approx([0.6, 0.9])

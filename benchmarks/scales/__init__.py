@@ -1,0 +1,1 @@
+"""Benchmarks of `vote` and `scale`. Run each as `python -m benchmarks.scales.NAME`."""
