@@ -56,7 +56,7 @@ def measure(plan: VotePlan, ratings: np.ndarray, seed: int, odd: list[str]) -> d
         calls, shares = play(Planner(field, Vote(max_calls=most), [2] * voters.judges, seed), voters)
         figures[name] = calls.size, agreement(Method().rough_ratings(votes_of(field, calls, shares)).values)
     if odd:
-        figures["of which the odd judges"] = np.count_nonzero(calls.judge >= 5), np.nan
+        figures["of which the odd judges"] = np.count_nonzero(calls.judge >= 5), 0
     return figures | {"the five judges' mean view": (0, agreement(voters.seen.mean(0)))}
 
 
@@ -103,4 +103,6 @@ if __name__ == "__main__":
             print("Five simulated judges", *(f"and one that votes {kind}" for kind in odd))
             for name in runs[0]:
                 calls, agreements = np.array([run[name] for run in runs]).T
-                print(f"  {name}: {calls.mean():,.0f} calls, {agreements.mean():.2%} {agreements.round(4)}")
+                figures = [f"{calls.mean():,.0f} calls"] * bool(calls.any())
+                figures += [f"{agreements.mean():.2%} {agreements.round(4)}"] * bool(agreements.any())
+                print(f"  {name}: {', '.join(figures)}")

@@ -21,8 +21,7 @@ people: readers.csv
 ratings: ratings.csv
 history: 1
 vote:
-  method: paper
-  opponents: 6
+  max_calls: 240
   judges: [small]           # The tiny judge compares no better than chance.
 train:
   backbone: HuggingFaceTB/SmolLM2-135M-Instruct

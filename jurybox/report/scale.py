@@ -148,7 +148,7 @@ def _calls(heading: str, review: Review) -> Section:
     axes.set(xlabel="calls", ylabel=f"agreement with {curves.against}", xlim=(0, None))
     axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), major_locator=MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    text = f"With {last.calls:,} calls, the scale agrees with the {curves.against} on {_percent(last.agreement)}. "
+    text = f"Agreement with the {curves.against} is {last.agreement:.1%} after {last.calls:,} calls. "
     if enough:
         axes.axvline(enough, color="grey", linestyle=":")
         text += f"It saturates at {enough:,} calls: the rest add under {100 * SATURATED_WITHIN} points."
