@@ -17,7 +17,6 @@ from jobs.tallies import show_tallies
 from jurybox.errors import InputError, WorkLeft
 from jurybox.folder import Summary
 from jurybox.judging.board import Docket
-from jurybox.judging.budget import OVER_BUDGET
 from jurybox.judging.collecting import Collector, Line
 from jurybox.judging.estimate import describe, estimate
 from jurybox.judging.ledger import Balance, read_ledger
@@ -39,6 +38,7 @@ class Judging:
         self._open_lines = AsyncExitStack()
         self._tallies: dict[tuple[str, str], Tally] = {}
         self._balance = Balance()
+        self._turned_down: dict[bytes, str] = {}
         self._halted = ""  # Why no later docket may be sent.
         for judge in self._judges:
             require_extra("models" if spec.judges[judge].local else "judges", f"judges.{judge}")
@@ -53,7 +53,7 @@ class Judging:
 
     def collect(self, docket: Docket, then: Sequence[str] = ()) -> dict[str, Verdicts]:
         """`then` are the judges of later dockets, which must start before this one spends anything."""
-        collector = Collector(self._spec, self._folder, docket)
+        collector = Collector(self._spec, self._folder, docket, self._turned_down)
         for judge, tally in collector.tallies.items():
             if earlier := self._tallies.get((docket.name, judge)):
                 tally.continue_from(earlier)
@@ -62,6 +62,8 @@ class Judging:
         elif collector.has_work():
             self._loop.run(self._send(collector, docket, then))
         self._balance = collector.balance
+        for board in collector.boards.values():
+            self._turned_down |= board.turned_down()
         self._tallies |= {(docket.name, judge): tally for judge, tally in collector.tallies.items()}
         if collector.unsaved:
             raise WorkLeft(f"Stopped spending: {collector.unsaved}.")
@@ -98,9 +100,8 @@ class Judging:
     def can_go_on(self) -> bool:
         return not (self._halted or self._obstacles())
 
-    def is_out_of_money(self) -> bool:
-        """Whether the budget is all that keeps calls from being made."""
-        return {tally.stopped for tally in self._tallies.values() if tally.calls_left()} == {OVER_BUDGET}
+    def is_interrupted(self) -> bool:
+        return bool(self._halted)
 
     def require_complete(self) -> None:
         if obstacles := self._obstacles():

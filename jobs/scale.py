@@ -12,8 +12,8 @@ from jurybox.folder import RunFolder, Summary
 from jurybox.report.page import render
 from jurybox.report.scale import scale_sections
 from jurybox.scales.fit import Method, fit_scales
-from jurybox.scales.references import Reference, read_direct_scores, read_ratings
-from jurybox.scales.review import Review
+from jurybox.scales.references import read_direct_scores, read_ratings
+from jurybox.scales.review import About, Review
 from jurybox.scales.votes import HEADERS
 from jurybox.spec import Elo
 from jurybox.tables import Table
@@ -37,27 +37,17 @@ def scale(
     if elo_step is not None and not (method == "elo" and elo_step):
         raise InputError("--elo-step is above 0, and goes with --method elo.")
     table = read_rows(votes, "votes.parquet", (), where, HEADERS)
-    references = (
-        read_ratings(ratings) if ratings else None,
-        read_direct_scores(scores, None) if scores else {},
+    about = About(
+        {}, read_ratings(ratings) if ratings else None, read_direct_scores(scores, None) if scores else {}
     )
-    summary = write_scale(
-        table, out, Method(method, Elo(step=elo_step) if elo_step else Elo()), {}, *references
-    )
+    summary = write_scale(table, out, Method(method, Elo(step=elo_step) if elo_step else Elo()), about)
     if ratings and not any(own["agreement"] for own in summary["scales"]):
         print(f"No two connected items have different scores in {ratings}. Check its ids and criteria.")
     return out.write_summary(summary)
 
 
-def write_scale(
-    votes: Table,
-    out: RunFolder,
-    method: Method,
-    texts: Mapping[str, str],
-    ratings: Reference | None,
-    direct: Mapping[str, Reference],
-) -> Summary:
-    reviews = [Review(own, ratings, direct) for own in fit_scales(votes, method)]
+def write_scale(votes: Table, out: RunFolder, method: Method, about: About) -> Summary:
+    reviews, texts = [Review(own, about) for own in fit_scales(votes, method)], about.texts
     out.discard(*RESULTS)
     out.write_table("scale.parquet", pa.concat_tables(own.items for own in reviews))
     out.write_table("judges.parquet", pa.concat_tables(own.judges for own in reviews))
@@ -98,6 +88,7 @@ def describe_scale(summary: Summary) -> list[str]:
             f"  {row['all_pairs']:.1%} of rated pairs are in order by {row['source']}"
             for row in own["agreement"][:2]
         ]
+        lines += [f"  {own['warning']}"] if own["warning"] else []
     return lines
 
 
@@ -108,6 +99,7 @@ def _summary(review: Review, texts: Mapping[str, str]) -> Summary:
         **_ends(review.items, texts),
         "answerers": None if review.answerers is None else _ends(review.answerers, {}),
         "judges": review.judges[:_JUDGES_IN_SUMMARY].to_pylist(),
+        "warning": review.warning,
         "agreement": review.agreement,
         "quality": curves
         and {

@@ -14,6 +14,7 @@ from jurybox.scales.adaptive import Planner
 from jurybox.scales.calls import Calls
 from jurybox.scales.fit import Method
 from jurybox.scales.references import Reference, read_direct_scores, study_ratings
+from jurybox.scales.review import About
 from jurybox.scales.schedule import is_open
 from jurybox.scales.voting import Ballot, Tallied, VotePlan
 from jurybox.spec import Spec
@@ -34,6 +35,14 @@ def vote(
 ) -> Summary:
     plan = VotePlan(spec, out)
     direct = _direct_scores(plan, out)
+    if changed := plan.record.people_changed:
+        console.print(
+            f"Ratings that judges saw have changed for {changed:,} people, whose votes are asked again."
+        )
+    if withheld := plan.record.people_withheld:
+        console.print(
+            f"To keep their votes, {withheld:,} people's new ratings are not shown. A new --out shows them."
+        )
     with Judging(plan.spec, plan.judges, out.place, session, others) as judging:
         if dry_run:
             return {"votes": judging.estimate(Ballot(plan, _most_calls(plan)).docket())}
@@ -50,15 +59,17 @@ def vote(
         }
         summary = out.write_summary(figures | judging.summary())
         # A fit with intervals stands on any votes. Elo on part of its schedule would pass for the paper's.
-        has_scale = not plan.is_paper and "ok" in figures["statuses"] and judging.is_out_of_money()
+        has_scale = not plan.is_paper and "ok" in figures["statuses"] and not judging.is_interrupted()
         if not has_scale:
             judging.require_complete()
         method = Method("elo" if plan.is_paper else "bradley-terry", plan.settings.elo)
-        texts = {name: case.whole_text() for name, case in plan.study.cases.items()}
-        ratings = study_ratings(plan.study) if plan.study.ratings else None
-        summary = out.write_summary(
-            summary | write_scale(Table.of(votes, ()), out, method, texts, ratings, direct)
+        about = About(
+            {name: case.whole_text() for name, case in plan.study.cases.items()},
+            study_ratings(plan.study) if plan.study.ratings else None,
+            direct,
+            plan.objects.table(),
         )
+        summary = out.write_summary(summary | write_scale(Table.of(votes, ()), out, method, about))
         judging.require_complete()
     return summary
 
@@ -74,8 +85,8 @@ def _ask_panels(plan: VotePlan, judging: Judging) -> tuple[Tallied, Summary]:
         wanted[turn::judges] = is_open(shares[:, :, :turn], judges - turn)
         if judging.can_go_on() and (wanted & tallied.is_skipped).any():
             tallied = ballot.read(judging.collect(ballot.docket(wanted), then=plan.judges))
-    if judging.can_go_on() and not plan.record.has_calls():
-        plan.remember(plan.panels.take(~tallied.is_skipped))  # So that the adaptive method can build on them.
+    if judging.can_go_on():  # So that the adaptive method can build on them.
+        plan.remember(plan.earlier_calls().joined(plan.panels.take(~tallied.is_skipped)).distinct())
     return tallied, {"skipped_calls": int(tallied.is_skipped.sum())}
 
 

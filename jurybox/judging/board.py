@@ -119,6 +119,18 @@ class Board:
     def saved_replies(self) -> int:
         return int(np.count_nonzero(self._tries))
 
+    def turned_down(self) -> dict[bytes, str]:
+        """The statuses of calls that a provider would not take. They are not in the ledger."""
+        codes = [code for verdict, code in self._codes.items() if verdict.status in ("too_long", "rejected")]
+        slots = np.flatnonzero(np.isin(self._tries[0], codes))
+        return {self.key(slot): self._verdicts[self._tries[0, slot]].status for slot in slots.tolist()}
+
+    def recall(self, turned_down: Mapping[bytes, str]) -> None:
+        """From an earlier round of this run, so that they are not sent in every round."""
+        for slot, status in zip(self.slots_of(b"".join(turned_down)), turned_down.values(), strict=True):
+            if slot >= 0:
+                self._tries[0, slot] = self._code(Verdict(status))
+
     def leave_out_unsampled(self) -> None:
         """After the ledger is read, as its replies are free."""
         if self.docket.sampled is not None:

@@ -33,13 +33,16 @@ class Line(NamedTuple):
 class Collector:
     """One docket's calls. Making it reads the ledger and sends nothing."""
 
-    def __init__(self, spec: Spec, folder: Place, docket: Docket) -> None:
+    def __init__(
+        self, spec: Spec, folder: Place, docket: Docket, turned_down: Mapping[bytes, str] = {}
+    ) -> None:
         self._spec, self._folder = spec, folder
         self.boards = boards_of(spec, docket)
         self.balance = read_ledger(folder, self._absorb)
         self.tallies = {}
         for judge, board in self.boards.items():
             saved = board.saved_replies()
+            board.recall(turned_down)
             board.leave_out_unsampled()
             self.tallies[judge] = Tally(board.statuses(), saved)
         self.unsaved = ""  # Why replies of this run are not in the ledger.

@@ -110,12 +110,14 @@ def _numbered_form(number: int, name: str, asked: str) -> tuple[tuple[str, ...],
     name, asked = (_visible(Reply(own, "stop")) for own in (name, asked))
     names = [] if name.isdecimal() else [name]
     restated = "|".join(map(re.escape, [asked, name]))
-    label = "|".join(
-        [rf"(?:criterion )?{number} ?[:.)=\u2013-](?: ?(?:{restated}) ?[:=\u2013-]?)?"]
-        + [rf"{re.escape(own)} ?[:=]" for own in names]
+    numbered = (
+        rf"(?:criterion )?{number}(?: \((?:{restated})\))? ?[:.)=\u2013-](?: ?(?:{restated}) ?[:=\u2013-]?)?"
     )
-    before_next = r"(?=[,;] ?(?:criterion )?\w+ ?[:=])"
-    line = rf"(?:^ ?-? ?|[,;] ?)(?:{label}) ?{_SIDE}(?:{before_next}|{_LINE_END})"
+    label = "|".join([numbered, *(rf"{re.escape(own)} ?[:=]" for own in names)])
+    # Reasons may follow a bare letter if they name no side: "1. A - too short. B - fine" is no verdict.
+    reasons = rf"(?<=[:.=\s][ab])(?<![a-z] .)(?={_LINE_END})(?!.*\b(?:a|b|tie)\b)"
+    ending = rf"(?=[,;] ?(?:criterion )?\w+ ?[:=])| ?[.!]? *$|{reasons}"
+    line = rf"(?:^ ?-? ?|[,;] ?)(?:{label})\s{{0,2}}{_SIDE}(?:{ending})"
     return (str(number), f"criterion {number}", *names), re.compile(line, re.MULTILINE)
 
 

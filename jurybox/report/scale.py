@@ -42,6 +42,7 @@ def scale_sections(reviews: Sequence[Review], method: str, texts: Mapping[str, s
     sections = [Section("", overview)]
     for review in reviews[:_CRITERIA_SHOWN]:
         of = f": {review.criterion}" if review.criterion else ""
+        sections += [Section("", [review.warning])] if review.warning else []
         if review.answerers is not None:
             sections += _ranking(f"Answerers{of}", review.answerers, {})
         sections += _ranking(f"The scale{of}", review.items, texts)
@@ -123,10 +124,6 @@ def _judges(heading: str, review: Review) -> Section:
         points.append(
             f"Votes on the same comparison err together (correlation {review.correlation:.2f}), "
             "so they count for less than their number."
-        )
-    if review.is_one_sided:
-        points.append(
-            "Items keep to one side, so position bias cannot be told from merit. Ask in both orders."
         )
     note = (
         "Position bias is in log-odds for the first side. Sharpness is how closely votes follow the scale: "

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jurybox.grouping import earlier_in_group, group, group_means
+from jurybox.grouping import group_means
 from jurybox.scales.bradley_terry import BradleyTerry
 from jurybox.scales.calls import Calls, Field, Outcomes
 from jurybox.scales.fit import ROUGH
@@ -58,8 +58,7 @@ class Planner:
         every = calls.joined(
             *turns[:judges], *(own.take(self._orders[own.judge] == 2) for own in turns[judges:])
         )
-        is_first = earlier_in_group(group(*every[:3])[0]) == 0
-        return every.take(calls.size + np.flatnonzero(is_first[calls.size :])[:most])
+        return every.distinct().take(slice(calls.size, calls.size + most))
 
     def next_round(self, calls: Calls, outcomes: Outcomes) -> Calls:
         """No calls once the scale has settled, or the budget or the pairs have run out."""
@@ -83,9 +82,10 @@ class Planner:
         np.minimum.at(joined, ends, np.tile(calls.round, 2))
         doubts = np.max([_doubts(model, joined) for model in models] or [np.ones(self._count)], 0)
         self.reliability = 1 - float(doubts[answered > 0].max()) if models else None
-        if left > 0 and (opening := matcher.opening(asked == 0)).size:
+        if (opening := matcher.opening(asked == 0)).size:
+            self.ending = "" if left > 0 else "max_calls"
             checks = Calls.none() if calls.size else self._checks(opening, random)
-            return opening.joined(checks).take(slice(min(left, opening.size + checks.size)))
+            return opening.joined(checks).take(slice(min(max(left, 0), opening.size + checks.size)))
 
         allowed = (1 - self._settings.reliability) * np.where(
             joined == joined[asked > 0].max(initial=0), 1, _REOPENING

@@ -18,6 +18,7 @@ _USUAL_SPREAD, _ITS_WEIGHT = 1.5, 2  # What a learnt spread starts from, and how
 _BIAS_SPREAD = 0.7
 _SHARPNESS_SPREAD = 0.5
 _MOST_STEPS = 60
+_NEAR = 0.02
 
 
 class BradleyTerry:
@@ -111,6 +112,7 @@ class BradleyTerry:
         return Logistic(design, self._games, self._wins, precision, softening)
 
     def _fit(self, tolerance: float) -> None:
+        is_near = False
         for step in range(_MOST_STEPS):
             model, before = self._regression(), self._parameters
             self._parameters = model.improve(before)
@@ -118,12 +120,15 @@ class BradleyTerry:
             self._approximate_variances(model, chances, learn_spreads=step > 0 and not self._is_plain)
             if step and len(self.sharpness) > 1:
                 self._learn_sharpness(model, chances)
-            correlation = self._evidence.correlation(chances, self._leverages(chances)) if step else 0
+            moved = np.abs(self._parameters - before).max() / (1 + np.abs(self._parameters).max())
+            # Any sooner, what the fit has yet to learn would pass for errors that votes share.
+            is_near = is_near or (step > 1 and moved < _NEAR)
+            correlation = self._evidence.correlation(chances, self._leverages(chances)) if is_near else 0
+            has_changed = abs(correlation - self.correlation) > _NEAR * correlation
             if correlation or self.correlation:
                 self.correlation = correlation
                 self._games, self._wins = self._evidence.weighted(correlation)
-            size = 1 + np.abs(self._parameters).max()
-            if step > 1 and np.abs(self._parameters - before).max() < tolerance * size:
+            if is_near and moved < tolerance and not has_changed:
                 break
 
     def _approximate_variances(self, model: Logistic, chances: np.ndarray, learn_spreads: bool) -> None:

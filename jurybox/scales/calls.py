@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jurybox.grouping import earlier_in_group, group
+
 
 class Field(NamedTuple):
     """The objects, by position."""
@@ -34,6 +36,10 @@ class Calls(NamedTuple):
 
     def take(self, rows: np.ndarray | slice) -> "Calls":
         return Calls(*(column[rows] for column in self))
+
+    def distinct(self) -> "Calls":
+        """Without those that repeat an earlier call."""
+        return self.take(earlier_in_group(group(self.a, self.b, self.judge)[0]) == 0)
 
     def joined(self, *later: "Calls") -> "Calls":
         return Calls(*map(np.concatenate, zip(self, *later, strict=True)))

@@ -11,6 +11,7 @@ _MOST_TIE_WEIGHT = 3
 _BORROWED_VOTES = 20
 _BORROWED_FREEDOM = 30
 _FEWEST_COPIED = 10
+_MOST_LEVERAGE = 0.9
 _UPPER = 0.975
 
 
@@ -46,7 +47,9 @@ class Evidence:
 
     def correlation(self, chances: np.ndarray, leverages: np.ndarray) -> float:
         """Between the errors of votes on one comparison. It is 0 unless it stands out from chance."""
-        if not (shared := self._match_size > 1).any():
+        # Where the fit follows a comparison's own votes, what is left of their error is the prior's pull.
+        shared = (self._match_size > 1) & (leverages < _MOST_LEVERAGE)
+        if (1 - leverages[shared]).sum() < 0.9:
             return 0
         chance, sign = chances[self._bout], np.where(self._a < self._b, 1, -1)
         errors = np.bincount(self._match, sign * (self._sum - self._count * chance))[shared]
@@ -54,7 +57,10 @@ class Evidence:
         size, free = self._match_size[shared], 1 - leverages[shared]
         within = (squares[shared] - errors**2 / size).clip(0) / (size - 1)
         due = within * free * self._echoes[shared]
-        excess, by_chance = (errors**2 / size - due).sum(), 2 * (due**2 * size / (size - 1)).sum()
+        # Votes that all went one way show no spread, but chance would have given them some.
+        modelled = np.bincount(self._match, self._count * chance * (1 - chance))[shared] / size
+        by_chance = 2 * (np.maximum(due, modelled * free) ** 2 * size / (size - 1)).sum()
+        excess = (errors**2 / size - due).sum()
         if excess <= 2 * np.sqrt(by_chance):
             return 0
         between = excess - 4 * by_chance / excess

@@ -34,9 +34,18 @@ class Objects:
         # Two people with one profile and no history to show cannot be told apart.
         looks = {name: (own.description, name if own.history else None) for name, own in people.items()}
         parts = {"person": person, "case": case} if self.has_people else {}
-        if study.answerers:
-            parts["answerer"] = _numbered(study.answerers[case] for _, case in self.pairs)
+        self._answerers = [study.answerers[case] for _, case in self.pairs] if study.answerers else []
+        if self._answerers:
+            parts["answerer"] = _numbered(self._answerers)
         self.field = Field(axes, _numbered((looks[person], case) for person, case in self.pairs), parts)
+
+    def table(self) -> pa.Table:
+        """Each one's item, and its parts as the tables of votes and ratings name them."""
+        people, cases = zip(*self.pairs, strict=True)
+        columns = {"item": self.items} | ({"person": people, "case": cases} if self.has_people else {})
+        columns |= {"answerer": self._answerers} if self._answerers else {}
+        is_filler = np.arange(len(cases)) >= self.wanted
+        return pa.table(columns | ({"filler": is_filler} if is_filler.any() else {}))
 
 
 def wanted_objects(study: Study) -> list[Object]:

@@ -31,6 +31,7 @@ class Record:
         self._spec, self._out = spec, out
         self._is_binding = bool(out and (out.place / FOLDER).listing())
         self._settings = fingerprint(spec.history, spec.criteria)
+        self.people_changed = self.people_withheld = 0
         self._dormant: list[pa.Table] = []  # Calls on objects or judges that the spec no longer has.
 
     def as_shown(self, people: Mapping[str, Person]) -> dict[str, Person]:
@@ -44,11 +45,13 @@ class Record:
         shown = {}
         for name, person in people.items():
             marks = earlier.get(name)
-            history = [rated for rated in person.history if _mark(rated) in marks] if marks else []
-            if marks != set(map(_mark, history)):
-                history = [
-                    r for own in self._spec.criteria for r in showable(person, own, self._spec.history)
-                ]
+            history = [r for own in self._spec.criteria for r in showable(person, own, self._spec.history)]
+            if marks is not None and marks != set(map(_mark, history)):
+                kept = [rated for rated in person.history if _mark(rated) in marks]
+                if marks == set(map(_mark, kept)):
+                    history, self.people_withheld = kept, self.people_withheld + 1
+                else:
+                    self.people_changed += 1
             shown[name] = replace(person, history=history)
         return shown
 
@@ -73,9 +76,6 @@ class Record:
             self._dormant = [table.filter(~is_current)]
             return Calls(a, b, judge, table["round"].to_numpy()).take(is_current)
         return Calls.none()
-
-    def has_calls(self) -> bool:
-        return bool(self._out and self._is_binding and (self._out.place / CALLS).exists())
 
     def save_calls(self, calls: Calls, items: pa.Array, judges: Sequence[str]) -> None:
         assert self._out

@@ -140,16 +140,9 @@ class Tallied:
         }
         if any(plan.spec.judges[name].logprobs for name in plan.judges):
             columns["chance_a"] = votes.column("expected", pa.float64())
-        people, cases = map(list, zip(*objects.pairs, strict=True))
-        if any(questions := [plan.study.cases[case].question for case in cases]):
+        if any(questions := [plan.study.cases[case].question for _, case in objects.pairs]):
             columns["question"] = pa.array(questions).dictionary_encode().take(calls.a)
-        parts: dict[str, object] = {"person": people, "case": cases} if objects.has_people else {}
-        if plan.study.answerers:
-            parts["answerer"] = [plan.study.answerers[case] for case in cases]
-        if objects.wanted < len(cases):
-            parts["filler"] = np.arange(len(cases)) >= objects.wanted
-        for name, values in parts.items():
-            columns |= {
-                f"{name}_{s}": pa.array(values).take(own) for s, own in zip("ab", calls, strict=False)
-            }
+        parts = objects.table().drop_columns("item")
+        for name in parts.column_names:
+            columns |= {f"{name}_a": parts[name].take(calls.a), f"{name}_b": parts[name].take(calls.b)}
         return pa.table(columns)

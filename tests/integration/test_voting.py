@@ -10,7 +10,7 @@ from jurybox import fit_scale, load_spec
 from jurybox.scorer.examples import from_scale
 from jurybox.study import load_study
 from tests.integration.commands import rows, summary
-from tests.provider import completion, planted
+from tests.provider import completion, planted, refusal
 from tests.provider.judges import turns
 from tests.studies import api_judges, write_study
 
@@ -206,3 +206,25 @@ def test_structured_replies_cover_all_criteria_and_a_dry_run_sends_nothing(spec,
     command("vote", path, "--out", tmp_path / "out")
     assert summary(tmp_path / "out")["statuses"] == {"ok": 80}
     assert '"required": ["1", "2"]' in json.dumps(provider.seen[0].body["response_format"])
+
+
+def test_cases_that_no_call_reaches_are_listed_without_a_rating(spec, command, tmp_path):
+    path = write_study(tmp_path, spec | {"vote": {"reliability": 0.8}}, cases=CASES[:13])
+    assert "has settled" in command("vote", path, "--out", tmp_path)
+    path = write_study(tmp_path, spec | {"vote": {"reliability": 0.8, "max_calls": 20}}, cases=CASES[:19])
+    printed = command("vote", path, "--out", tmp_path)
+    assert "max_calls is reached" in printed and "6 have no vote" in printed
+    assert [row["rating"] is None for row in rows(tmp_path / "scale.parquet")] == [False] * 12 + [True] * 6
+
+
+def test_a_call_that_is_too_long_is_sent_in_one_round_only(spec, provider, command, tmp_path):
+    too_long = refusal(400, "Too long", "context_length_exceeded")
+    provider.respond = lambda body: too_long if "quality 17" in turns(body)[1] else fallible(body)
+    command("vote", write_study(tmp_path, spec | {"vote": {"max_calls": 80}}, cases=CASES), "--out", tmp_path)
+    assert summary(tmp_path)["statuses"]["too_long"] > 1 and len(provider.seen) == 80
+
+
+def test_a_table_with_every_winner_first_is_warned_of(command, tmp_path):
+    votes = [(a, b, "a", "j") for a in range(8) for b in range(a)]
+    write_study(tmp_path, {}, votes=[("a", "b", "winner", "judge"), *votes])
+    assert "leave out the column `judge`" in command("scale", tmp_path / "votes.csv", "--out", tmp_path)

@@ -124,7 +124,7 @@ def test_the_expected_score_is_read_at_the_verdict(tokens, expected):
 
 def test_the_chance_of_a_is_read_at_the_verdict():
     tokens = [{"A": 0.99, "B": 0.01}, " close call.\nVerdict:", {" A": 0.5, " B": 0.3, " tie": 0.2}]
-    assert with_chance_of_a(reply(*tokens)) == ("ok", "a", pytest.approx(0.6))
+    assert with_chance_of_a(reply(*tokens))[:3] == ("ok", "a", pytest.approx(0.6))
 
 
 def test_log_probabilities_add_a_column_that_is_null_where_there_are_none(tmp_path, provider, command):
@@ -151,4 +151,4 @@ def test_a_dry_run_gives_calls_tokens_cost_and_time(tmp_path, provider, command)
 
 @pytest.mark.parametrize(("low", "high"), [(0, 1), (-2, 2)])
 def test_ranges_whose_scores_take_several_tokens_have_no_expectation(low, high):
-    assert with_expected_score(reply({"1": 0.6, "0": 0.4}), low, high) == ("ok", 1, None)
+    assert with_expected_score(reply({"1": 0.6, "0": 0.4}), low, high)[:3] == ("ok", 1, None)

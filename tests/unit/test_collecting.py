@@ -19,7 +19,7 @@ from jurybox.judging.collecting import Collector, Line
 from jurybox.judging.exchange import Failure, Reply
 from jurybox.judging.ledger import read_ledger
 from jurybox.judging.prices import Tariff
-from jurybox.judging.prompts import prompts_for
+from jurybox.judging.prompts import Prompts
 from jurybox.judging.quota import Quota
 from jurybox.judging.saving import Saver
 from jurybox.judging.segments import DiskSegments
@@ -40,7 +40,7 @@ def no_backoff(monkeypatch):
 
 def collect(folder, texts, respond=lambda request: Reply("5", "stop", cost_usd=0.01), spec=SPEC, budget=None):
     spec, asked = Spec.model_validate(spec), []
-    prompts = prompts_for(spec, spec.judges, False)
+    prompts = {judge: Prompts(spec, judge) for judge in spec.judges}
 
     async def ask(request):
         asked.append(request)

@@ -217,3 +217,18 @@ def test_unconnected_groups_and_criteria_stay_apart():
 def test_bad_votes_are_named(vote, cause):
     with pytest.raises(InputError, match=cause):
         fit_scale(table(vote))
+
+
+@pytest.mark.parametrize("judge", [(), ("j",)])
+@pytest.mark.parametrize("others", [[], ["z"]])
+def test_more_wins_never_lower_a_rating_or_blur_it(judge, others):
+    def top(losses):
+        games = [("x", "y", "a")] * (501 - losses) + [("y", "x", "b")] * 500 + [("x", "y", "b")] * losses
+        games += [
+            own for z in others for own in [("y", z, "a"), (z, "y", "b"), ("x", z, "a"), (z, "x", "b")] * 99
+        ]
+        return fit_scale(table(*(own + judge for own in games))).to_pylist()[0]
+
+    rows = [top(losses) for losses in (200, 50, 5, 0)]
+    assert [row["rating"] for row in rows] == sorted(row["rating"] for row in rows)
+    assert min(row["low"] for row in rows) > 1550
