@@ -149,7 +149,10 @@ def _parser() -> argparse.ArgumentParser:
     scale.add_argument("--scores", type=Path, metavar="TABLE", help="judges' direct scores, to compare with")
     add("train", "train a SubJudge scorer on a scale or on ratings", "spec")
     add("score", "score people and cases with a trained model", "model", "spec")
-    add("evaluate", "compare a trained model with the test ratings", "model", "spec")
+    evaluate = add("evaluate", "compare a trained model with the test ratings", "model", "spec")
+    evaluate.add_argument(
+        "--judge", dest="judges", action="append", default=[], metavar="NAME", help="also have it score them"
+    )
     serve = add("serve", "serve trained models on loopback at POST /v1/score")
     serve.add_argument("models", nargs="+", metavar="MODEL", help=inputs["model"])
     serve.add_argument("--port", type=_natural, default=8000, help="default: 8000; 0 takes any free one")

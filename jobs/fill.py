@@ -48,7 +48,7 @@ def fill(
 def _score_cases(
     spec: Spec, out: RunFolder, session: Session, dry_run: bool, others: Sequence[Place]
 ) -> Summary:
-    plan = DirectPlan(spec)
+    plan = DirectPlan.of_objects(spec)
     with Judging(spec, plan.judges, out.place, session, others) as judging:
         if dry_run:
             return {"scores": judging.estimate(plan.docket())}

@@ -46,12 +46,12 @@ def run(spec: Spec, out: RunFolder, session: Session) -> Summary:
     if not (spec.fill or spec.vote or spec.train):
         raise InputError("The spec describes no stage. Add `fill`, `vote` or `train`.")
     vote_images = _digests(VotePlan(spec).images) if _votes(spec) else []
-    has_tests = bool(spec.train) and _check_training(spec)
+    has_tests, more = _check_training(spec) if spec.train else (False, [])
     judging, people = ("providers", "judges", "prompts"), ("cases", "people", "ratings")
     job = partial(fill, spec, others=[out.place / "vote"])
     if spec.fill and not spec.fill.questions:
         own = settings(*judging, "fill", "history", *people)
-        stage("fill", job, "scores.parquet", own, _digests(DirectPlan(spec).images))
+        stage("fill", job, "scores.parquet", own, _digests(DirectPlan.of_objects(spec).images))
     elif spec.fill:
         stage("fill", job, "scores.parquet", settings(*judging, "fill"), _digests(FillPlan(spec).images))
         scores, *context = (out.fetch(f"fill/{name}.parquet") for name in ("scores", "texts", "answers"))
@@ -66,7 +66,9 @@ def run(spec: Spec, out: RunFolder, session: Session) -> Summary:
         scale = (
             (spec.train.scale or out.path / "vote" / "scale.parquet") if targets_of(spec) == "scale" else None
         )
-        stage("train", partial(train, spec), "model", scale, settings("train", "history", "seed", *people))
+        stage(
+            "train", partial(train, spec), "model", scale, settings("train", "history", "seed", *people), more
+        )
         model = out.path / "train" / "model"
         stage("score", partial(score, model, spec), "predictions.parquet", model, settings("pairs", *people))
         if has_tests:
@@ -85,12 +87,13 @@ def _digests(images: Sequence[Image]) -> list[str]:
     return [image.digest for image in images]
 
 
-def _check_training(spec: Spec) -> bool:
-    """Says whether there are test ratings."""
+def _check_training(spec: Spec) -> tuple[bool, list[object]]:
+    """Whether there are test ratings, and what training depends on beside the spec's keys and tables."""
     study = load_study(spec, "train")
     if spec.pairs:
         read_pairs(spec.pairs, study)
-    return any(rating.is_test for rating in study.ratings)
+    images = _digests([case.image for case in study.cases.values() if case.image])
+    return any(rating.is_test for rating in study.ratings), [images, "history" in spec.model_fields_set]
 
 
 def _index_section(out: RunFolder, name: str, summary: Summary) -> Section:

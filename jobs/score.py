@@ -10,17 +10,19 @@ from jobs.extras import require_extra
 from jobs.progress import Progress
 from jurybox.folder import RunFolder, Summary
 from jurybox.mapping import Map
-from jurybox.scorer.predicting import Cell, PartScorer, check_compatible, split_by_person, wanted_cells
+from jurybox.scorer.predicting import PartScorer, check_compatible, split_by_person, wanted_cells
 from jurybox.scorer.saved import SavedModel
 from jurybox.spec import Spec
-from jurybox.study import Study, load_study
+from jurybox.study import Cell, Study, load_study
 
 
 def score(model: Path, spec: Spec, out: RunFolder, session: Session) -> Summary:
     saved, spec, study = open_inputs(model, spec, "score")
-    scores = predict(saved, study, wanted_cells(spec, study), session)
+    scores, shortened = predict(saved, study, wanted_cells(spec, study), session)
     out.write_table("predictions.parquet", predictions_table(scores))
-    summary = out.write_summary({"predictions": len(scores), "calibrated": calibrated(saved, spec)})
+    summary = out.write_summary(
+        {"predictions": len(scores), "shortened_inputs": shortened, "calibrated": calibrated(saved, spec)}
+    )
     uncalibrated = "".join(
         f", {name} uncalibrated" for name, is_so in summary["calibrated"].items() if not is_so
     )
@@ -40,14 +42,20 @@ def open_inputs(model: Path, spec: Spec, command: str) -> tuple[SavedModel, Spec
     return saved, spec, load_study(spec, command)
 
 
-def predict(saved: SavedModel, study: Study, cells: Sequence[Cell], session: Session) -> dict[Cell, float]:
-    parts = split_by_person(study, cells)
+def predict(
+    saved: SavedModel, study: Study, cells: Sequence[Cell], session: Session
+) -> tuple[dict[Cell, float], int]:
+    """The scores, and how many of their inputs lost history."""
+    parts, shortened = split_by_person(study, cells), 0
     scores: dict[Cell, float] = {}
     with Progress() as progress:
-        for part, own in zip(parts, _spread(session)(PartScorer(saved.folder), parts), strict=True):
+        for part, (own, count) in zip(parts, _spread(session)(PartScorer(saved.folder), parts), strict=True):
             scores.update(zip(part.cells, own, strict=True))
+            shortened += count
             progress.show("scoring", len(scores), len(cells))
-    return {cell: scores[cell] for cell in cells}
+    if shortened:
+        print(f"{shortened:,} inputs lost history to fit {saved.layout.max_tokens:,} tokens.")
+    return {cell: scores[cell] for cell in cells}, shortened
 
 
 def predictions_table(scores: dict[Cell, float]) -> pa.Table:

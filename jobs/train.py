@@ -1,75 +1,90 @@
 """`jurybox train`: distil a scale or ratings into a SubJudge model."""
 
+import shutil
+import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from cluster.session import Session
+from cluster.session import Hardware, Session
 from jobs.extras import require_extra
 from jobs.progress import Progress, console
 from jurybox.errors import InputError
 from jurybox.folder import RunFolder, Summary
-from jurybox.scorer import examples
-from jurybox.scorer.layout import Layout
-from jurybox.scorer.recipe import Recipe
 from jurybox.scorer.saved import SavedModel, is_model
 from jurybox.spec import Spec, Train
 from jurybox.study import load_study
+
+if TYPE_CHECKING:
+    from jurybox.scorer.course import Course
+
+STATES = ".training"
 
 
 def train(spec: Spec, out: RunFolder, session: Session) -> Summary:
     require_extra("models", "train")
     settings = spec.train or Train()
     study = load_study(spec, "train")
-    targets = targets_of(spec)
-    if targets == "scale":
-        source = scale_path(settings, out)
-        by_criterion = examples.from_scale(study, spec, source)
-    else:
-        spec.require("train", "ratings")
-        assert spec.ratings
-        source = spec.ratings
-        by_criterion = examples.from_ratings(study, spec)
+    scale = scale_path(settings, out) if targets_of(spec) == "scale" else None
+    spec.require("train", *([] if scale else ["ratings"]))
     model = out.fetch("model")
     if model.exists() and not is_model(model):
         raise InputError(
             f"{model} exists and is not a model, so it will not be replaced. Choose another --out."
         )
 
+    from jurybox.scorer.course import Course
+
     hardware = session.connect()
     workers = settings.workers or hardware.gpus or 1
     if session.is_private and workers > hardware.gpus > 0:
         raise InputError(f"train.workers is {workers}, but this machine has {hardware.gpus} GPUs.")
-    recipe = Recipe.of(settings, spec.seed, on_gpu=bool(hardware.gpus))
-    lessons = [examples.plan_lesson(study, name, own, recipe) for name, own in by_criterion.items()]
-    console.print(f"Training {recipe.backbone} on {source} with {workers} worker(s)")
+    course = Course.plan(spec, study, scale, out.place / STATES, on_gpu=bool(hardware.gpus), workers=workers)
+    if model.exists() and SavedModel.open(model).identity == course.identity:
+        console.print("The model is up to date.")
+    else:
+        console.print(
+            f"Training {course.recipe.backbone} on {scale or spec.ratings} with {workers} worker(s)"
+        )
+        _train(course, hardware, workers)
+        _replace_model(course, model)
+        out.publish("model")
+    (course.states / course.identity).delete()  # States of other settings stay, as they may be resumed yet.
+    if not course.states.listing():
+        course.states.delete()
+    saved = SavedModel.open(model)
+    for criterion, result in saved.results.items():
+        shortened = f" {result['shortened_inputs']:,} inputs lost history." * bool(result["shortened_inputs"])
+        print(f"{criterion}: {saved.calibration(criterion).describe()}.{shortened}")
+    print(f"Model: {out.place / 'model'}")
+    source = {"targets": course.targets, "source": str(scale or spec.ratings), "workers": workers}
+    return out.write_summary(source | {"recipe": saved.recipe, "criteria": saved.results})
 
+
+def _train(course: "Course", hardware: Hardware, workers: int) -> None:
     from actors.train import train_on_ray
     from jurybox.scorer.training import Step
 
+    if course.state_of(course.lessons[0]).exists():
+        console.print("Going on from the saved state.")
     with Progress() as progress:
 
         def show(step: Step) -> None:
-            accuracy = step.validation_accuracy
-            note = f"loss {step.loss:.3f}" + (
-                "" if accuracy is None else f", validation accuracy {accuracy:.3f}"
-            )
-            progress.show(f"{step.criterion} {step.stage.upper()}", step.step, step.steps, note)
+            notes = [f"loss {step.loss:.3f}", f"{step.examples_a_second:,.1f} examples/s"]
+            if step.validation_accuracy is not None:
+                notes.append(f"validation accuracy {step.validation_accuracy:.3f}")
+            progress.show(f"{step.criterion} {step.stage.upper()}", step.step, step.steps, ", ".join(notes))
 
-        layout = Layout(spec.criteria, spec.range, spec.history)
-        train_on_ray(
-            lessons, layout, recipe, targets, model, hardware=hardware, workers=workers, on_step=show
-        )
-    results = SavedModel.open(model).results
-    out.publish("model")
-    print(f"Model: {out.place / 'model'}")
-    return out.write_summary(
-        {
-            "targets": targets,
-            "source": str(source),
-            "workers": workers,
-            "recipe": vars(recipe),
-            "criteria": results,
-        }
-    )
+        train_on_ray(course, hardware=hardware, workers=workers, on_step=show)
+
+
+def _replace_model(course: "Course", model: Path) -> None:
+    from jurybox.scorer.finishing import write_model
+
+    with tempfile.TemporaryDirectory(prefix=".model-", dir=model.parent) as scratch:
+        write_model(course, Path(scratch, "new"))
+        if model.exists():
+            shutil.move(model, Path(scratch, "old"))
+        shutil.move(Path(scratch, "new"), model)
 
 
 def targets_of(spec: Spec) -> str:

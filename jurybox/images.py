@@ -4,9 +4,13 @@ import base64
 import hashlib
 import io
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from jurybox.errors import InputError
 from jurybox.tables import Table
+
+if TYPE_CHECKING:
+    import PIL.Image
 
 MOST_BYTES = 20_000_000
 _FORMATS = ["PNG", "JPEG", "GIF", "WEBP"]
@@ -18,10 +22,24 @@ class Image(NamedTuple):
     media_type: str
 
     def as_url(self) -> str:
+        return f"data:{self.media_type};base64,{base64.b64encode(self._contents()).decode()}"
+
+    def as_picture(self, longest_side: int) -> "PIL.Image.Image":
+        """Upright, in RGB on white, and no larger than asked."""
+        from PIL import Image, ImageOps
+
+        try:
+            picture = ImageOps.exif_transpose(Image.open(io.BytesIO(self._contents()))).convert("RGBA")
+        except OSError as error:
+            raise InputError(f"Cannot use the image {self.path}: {error}") from error
+        picture.thumbnail((longest_side, longest_side))
+        return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB")
+
+    def _contents(self) -> bytes:
         contents = self.path.read_bytes()
         if hashlib.sha256(contents).hexdigest() != self.digest:
             raise OSError(f"{self.path} changed while the job ran")
-        return f"data:{self.media_type};base64,{base64.b64encode(contents).decode()}"
+        return contents
 
 
 def read_texts_and_images(

@@ -176,14 +176,25 @@ class Train(Section):
     sft_epochs: NonNegativeInt = 2
     bpo_epochs: NonNegativeInt = 6
     max_steps: PositiveInt | None = None
-    people_per_batch: PositiveInt | None = None
-    cases_per_batch: PositiveInt = 16
+    group_people: PositiveInt | None = None
+    group_cases: PositiveInt = 16
+    group_workers: PositiveInt | None = None
+    accumulate: PositiveInt = 1
     learning_rate: PositiveFloat | None = None
-    lora_rank: PositiveInt = 8
+    lora_rank: PositiveInt | None = None
+    lora_layers: Annotated[float, Field(gt=0, le=1)] | None = None
+    lora_modules: list[Text] | None = None
+    word_dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
     temperature: PositiveFloat = 1.0
     regulariser: NonNegativeFloat = 0.02
+    opening: Annotated[str, Field(max_length=200)] | None = None
+    max_tokens: Annotated[int, Field(ge=128)] | None = None
     validation: Annotated[float, Field(gt=0, lt=1)] = 0.15
+    ordinal: bool | None = None
     workers: PositiveInt | None = None
+    bf16: bool | None = None
+    recompute: bool | None = None
+    save_minutes: NonNegativeFloat = 2
 
     @pydantic.model_validator(mode="after")
     def _has_a_stage(self) -> Self:

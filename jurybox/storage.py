@@ -1,5 +1,6 @@
 """Files and folders on a disk or in object storage, through pyarrow's file systems."""
 
+import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -72,6 +73,18 @@ class Place:
     def write(self, contents: bytes) -> None:
         with self.files.open_output_stream(self.path, compression=None) as stream:
             stream.write(contents)
+
+    def replace(self, contents: bytes) -> None:
+        """A reader finds the old contents or the new, even after a crash."""
+        if not self.is_local:
+            return self.write(contents)
+        Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+        with Path(f"{self.path}.draft").open("wb") as draft:
+            draft.write(contents)
+            draft.flush()
+            os.fsync(draft)
+        Path(draft.name).replace(self.path)
+        return None
 
     def delete(self) -> None:
         kind = self.info().type

@@ -2,13 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from jurybox.errors import InputError
 from jurybox.images import Image, read_texts_and_images
 from jurybox.people import Person, Rated
 from jurybox.spec import Spec
@@ -16,6 +15,7 @@ from jurybox.table_files import column_key
 from jurybox.tables import Table
 
 NOBODY = ""  # The person of a study without people.
+Cell = tuple[str, str, str]  # Person, case, criterion.
 
 
 class Case(NamedTuple):
@@ -26,6 +26,14 @@ class Case(NamedTuple):
     def whole_text(self) -> str:
         return f"Question: {self.question}\nAnswer: {self.text}" if self.question else self.text
 
+    def label(self) -> str:
+        """How a scorer's history shows it, and what tells it from other cases."""
+        return (
+            f"[image {self.image.digest[:8]}] {self.whole_text()}".strip()
+            if self.image
+            else self.whole_text()
+        )
+
 
 class Rating(NamedTuple):
     person: str
@@ -33,6 +41,7 @@ class Rating(NamedTuple):
     criterion: str
     score: float
     is_test: bool
+    is_validation: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,23 +59,24 @@ class Study:
     def _tested(self) -> set[tuple[str, Case]]:
         return {(rating.person, self.cases[rating.case]) for rating in self.ratings if rating.is_test}
 
-    def people(self, without_cases: Iterable[str] = ()) -> dict[str, Person]:
-        """Everyone with their training ratings. Test ratings and images never enter a history."""
-        hidden = set(without_cases)
+    def people(self, shows: Callable[[Rating], bool] = lambda _: True) -> dict[str, Person]:
+        """Everyone with those of their ratings that it `shows`. Test ratings never enter a history."""
         histories = defaultdict(list)
         for rating in self.ratings:
-            if not rating.is_test and rating.case not in hidden and not self.cases[rating.case].image:
-                text = self.cases[rating.case].whole_text()
-                histories[rating.person].append(Rated(text, rating.score, rating.criterion))
+            if not rating.is_test and shows(rating):
+                label = self.cases[rating.case].label()
+                histories[rating.person].append(Rated(label, rating.score, rating.criterion))
         return {person: Person(profile, histories[person]) for person, profile in self.profiles.items()}
+
+    def people_for_judges(self) -> dict[str, Person]:
+        """A judge can make nothing of a score without its image."""
+        return self.people(lambda rating: not self.cases[rating.case].image)
 
 
 def load_study(spec: Spec, command: str) -> Study:
     spec.require(command, "criteria", "cases")
     assert spec.cases
     cases, answerers = _read_cases(spec.cases)
-    if command not in ("vote", "fill") and any(case.image for case in cases.values()):
-        raise InputError(f"{spec.cases} has images, which `{command}` does not take; `vote` does.")
     profiles = read_profiles(spec.people) if spec.people else {}
     ratings = _read_ratings(spec, cases, profiles) if spec.ratings else []
     return Study(
@@ -88,10 +98,15 @@ def read_pairs(path: Path, study: Study) -> list[tuple[str, str]]:
     return list(dict.fromkeys(zip(people, table.references("case", study.cases), strict=True)))
 
 
+def cases_of(table: Table, folder: Path) -> list[Case]:
+    """Images' paths are relative to `folder`."""
+    texts, images = read_texts_and_images(table, folder)
+    return list(map(Case, texts, table.texts("question", optional=True), images))
+
+
 def _read_cases(path: Path) -> tuple[dict[str, Case], dict[str, str]]:
     table = Table.read(path, ["id"])
-    texts, images = read_texts_and_images(table, path.parent)
-    cases = map(Case, texts, table.texts("question", optional=True), images)
+    cases = cases_of(table, path.parent)
     ids, answerers = table.ids(), table.texts("answerer", optional=True)
     by_case = dict(zip(ids, answerers, strict=True)) if any(answerers) else {}
     return dict(zip(ids, cases, strict=True)), by_case
@@ -116,11 +131,11 @@ def _read_ratings(spec: Spec, cases: dict[str, Case], profiles: dict[str, dict[s
     for row, (key, score, split) in enumerate(
         zip(keys, table.numbers("score").tolist(), splits, strict=True)
     ):
-        if split.lower() not in ("train", "test"):
-            table.fail(row, "split", f"{split!r} is neither 'train' nor 'test'.")
+        if split.lower() not in ("train", "validation", "test"):
+            table.fail(row, "split", f"{split!r} is not 'train', 'validation' or 'test'.")
         if math.isnan(score):
             continue
         if not low <= score <= high:
             table.fail(row, "score", f"{score:g} is outside the spec's range, {low:g} to {high:g}.")
-        ratings.append(Rating(*key, score, split.lower() == "test"))
+        ratings.append(Rating(*key, score, split.lower() == "test", split.lower() == "validation"))
     return ratings

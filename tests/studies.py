@@ -2,6 +2,8 @@
 
 import csv
 
+import PIL.Image
+import PIL.ImageDraw
 import yaml
 
 
@@ -55,6 +57,13 @@ def rated_study(folder, backbone, criteria=("worth",), **train):
         for score in [5 + 60 * text.endswith("good") + 30 * (mood == "kind")]
     ]
     settings = {"backbone": backbone, "targets": "ratings", "learning_rate": 0.01, "validation": 0.3}
+    settings |= {
+        "lora_layers": 1,
+        "lora_modules": [],
+        "lora_rank": 8,
+        "word_dropout": 0,
+        "opening": "Score: ",
+    }
     spec = {
         "criteria": {name: f"How is it? {name}" for name in criteria},
         "cases": "cases.csv",
@@ -71,4 +80,25 @@ def rated_study(folder, backbone, criteria=("worth",), **train):
         people=[("id", "mood"), *people],
         pairs=[("person", "case"), *(rating[:2] for rating in ratings if rating[-1] == "test")],
         ratings=[("person", "case", "criterion", "score", "split"), *ratings],
+    )
+
+
+def image_study(folder, backbone, side, **train):
+    """A disc goes from blue to red over 30 cases. Its rating rises from 1 to 6, and kind people add 1."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for n in range(30):
+        picture, margin = PIL.Image.new("RGB", (side, side), "white"), side * (n % 3) / 16
+        PIL.ImageDraw.Draw(picture).ellipse([margin, margin, side - margin, side], (8 * n, 40, 240 - 8 * n))
+        picture.save(folder / f"{n}.png")
+    spec = {"criteria": {"red": "How red is it?"}, "range": [1, 7], "history": 1}
+    spec |= {name: f"{name}.csv" for name in ("cases", "people", "ratings")}
+    ratings = [
+        (p, n, 1 + n // 5 + p % 2, "test" if n % 5 == 2 else "train") for p in range(6) for n in range(30)
+    ]
+    return write_study(
+        folder,
+        spec | {"train": {"backbone": backbone, "validation": 0.3} | train},
+        cases=[("id", "image"), *((n, f"{n}.png") for n in range(30))],
+        people=[("id", "mood"), *((p, "kind" if p % 2 else "harsh") for p in range(6))],
+        ratings=[("person", "case", "score", "split"), *ratings],
     )

@@ -69,3 +69,27 @@ def save_tiny(family, folder):
     tiny_model(family).save_pretrained(folder)
     tiny_tokenizer().save_pretrained(folder)
     return str(folder)
+
+
+def save_tiny_vision(folder):
+    tokenizer, parts = tiny_tokenizer(), "{% for p in m.content %}{{ p.text or '<image>' }}{% endfor %}"
+    template = TEMPLATE.replace(
+        "{{ m.content }}",
+        "{{ m.content if m.content is string }}"
+        + parts.replace("m.content", "m.content if m.content is not string"),
+    )
+    tokenizer.chat_template = template
+    sizes = {"size": {"longest_edge": 32}, "max_image_size": {"longest_edge": 32}}
+    pictures = transformers.Idefics3ImageProcessorPil(**sizes)
+    transformers.Idefics3Processor(
+        pictures, tokenizer, image_seq_len=4, chat_template=template
+    ).save_pretrained(folder)
+    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.Idefics3Config(
+        vision_config=vision | {"image_size": 32, "patch_size": 8},
+        text_config=tiny_model("llama", vocab_size=600).config.to_dict(),
+        image_token_id=tokenizer.convert_tokens_to_ids("<image>"),
+        pad_token_id=1,
+    )
+    transformers.Idefics3ForConditionalGeneration(config).save_pretrained(folder)
+    return str(folder)

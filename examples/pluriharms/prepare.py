@@ -1,4 +1,4 @@
-"""Turn the PluriHarms release into jurybox tables, beside a copy of study.yaml.
+"""Turn the PluriHarms release into jurybox tables, beside copies of study.yaml and paper.yaml.
 
     python examples/pluriharms/prepare.py RELEASE_FOLDER OUT_FOLDER
 
@@ -47,6 +47,7 @@ def prepare(release: Path, out: Path) -> Path:
     people = [[row["Participant_ID"], *(row[name] for name in profile)] for row in participants]
     write(out / "people.csv", [["id", *profile], *people])
     write(out / "ratings.csv", [["person", "case", "score", "split"], *ratings])
+    shutil.copy(Path(__file__).with_name("paper.yaml"), out)
     return Path(shutil.copy(Path(__file__).with_name("study.yaml"), out))
 
 

@@ -5,7 +5,6 @@ range: [0, 100]
 cases: cases.csv
 people: people.csv
 ratings: ratings.csv
-history: 4
 train:
   backbone: HuggingFaceTB/SmolLM2-135M-Instruct
   targets: ratings

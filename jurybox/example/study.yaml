@@ -28,5 +28,5 @@ train:
   targets: scale
   sft_epochs: 4
   bpo_epochs: 6
-  people_per_batch: 3
+  group_people: 3
   validation: 0.25

@@ -58,8 +58,10 @@ class LocalModel:
             turns = filter(None, [request.user, readout and readout.swapped])
             opening = self._chat.defuse(readout.opening) if readout else ""
             prompts = self._chat.encode([self._chat.render(request.system, turn) + opening for turn in turns])
-            if max(map(len, prompts)) + request.max_tokens > context_length(self._model):
-                replies[row] = Failure("too_long", f"over the model's {context_length(self._model)} tokens")
+            if max(map(len, prompts)) + request.max_tokens > context_length(self._model.config):
+                replies[row] = Failure(
+                    "too_long", f"over the model's {context_length(self._model.config)} tokens"
+                )
             else:
                 alike[readout and readout[:2], request.max_tokens][row] = prompts
         for group in alike.values():

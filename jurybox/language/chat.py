@@ -8,6 +8,8 @@ import jinja2
 
 from jurybox.errors import InputError
 
+_OPEN_THOUGHT = re.compile(r"(?is)Hello\..*[<\[]\|?think\w*\|?[>\]](?!.*[<\[]\|?/think)")
+
 
 class Chat:
     def __init__(self, tokenizer: Any) -> None:
@@ -35,6 +37,10 @@ class Chat:
     def reply_tokens(self, replies: Sequence[str], opening: str = "") -> list[int]:
         """The one token that spells each reply, right after the words that `opening` starts it with."""
         start = self.render("Reply briefly.", "Hello.") + opening
+        if _OPEN_THOUGHT.search(start):
+            raise InputError(
+                f"{self.tokenizer.name_or_path} cannot be read in one pass: its thinking stays on."
+            )
         prompt, *continued = self.encode([start, *(start + reply for reply in replies)])
         for reply, tokens in zip(replies, continued, strict=True):
             if tokens[:-1] != prompt or tokens[-1] == self.tokenizer.unk_token_id:

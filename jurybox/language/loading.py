@@ -10,23 +10,25 @@ from jurybox.errors import InputError
 transformers.logging.disable_progress_bar()
 
 
-def load_model(name: str, kind: Any = transformers.AutoModelForCausalLM) -> Any:
-    """On a GPU in bfloat16 where there is one, else in float32."""
+def load_model(
+    name: str, kind: Any = transformers.AutoModelForCausalLM, bf16: bool | None = None, **options: Any
+) -> Any:
+    """On a GPU where there is one; by default in bfloat16 there, else in float32."""
     on_gpu = torch.cuda.is_available()
-    model = _load(kind, name, dtype=torch.bfloat16 if on_gpu else torch.float32)
-    return model.to("cuda" if on_gpu else "cpu").eval()
+    dtype = torch.bfloat16 if (on_gpu if bf16 is None else bf16) else torch.float32
+    return load(kind, name, dtype=dtype, **options).to("cuda" if on_gpu else "cpu").eval()
 
 
 def load_tokenizer(name: str) -> Any:
-    return _load(transformers.AutoTokenizer, name)
+    return load(transformers.AutoTokenizer, name)
 
 
-def context_length(model: Any) -> int:
-    return getattr(model.config.get_text_config(), "max_position_embeddings", None) or 1 << 20
+def context_length(config: Any) -> int:
+    return getattr(config.get_text_config(), "max_position_embeddings", None) or 1 << 20
 
 
-def _load(kind: Any, name: str, **options: Any) -> Any:
+def load(kind: Any, name: str, **options: Any) -> Any:
     try:
         return kind.from_pretrained(name, **options)
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot load the model {name!r}: {error}") from error
+        raise InputError(f"Cannot load the model {name!r}: {str(error)[:600]}") from error

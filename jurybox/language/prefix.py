@@ -68,7 +68,15 @@ def next_token_logits(model: Any, prefix: Prefix, suffixes: Sequence[Tokens], am
         hidden = [_run_padded(model, _fork(prefix.cache, len(part)), part) for part in parts]
     head, rows = model.get_output_embeddings(), list(among)
     bias = None if head.bias is None else head.bias[rows].float()
-    return torch.nn.functional.linear(torch.cat(hidden).float(), head.weight[rows].float(), bias)
+    logits = torch.nn.functional.linear(torch.cat(hidden).float(), head.weight[rows].float(), bias)
+    # What some families do to their logits after the head.
+    config = model.config.get_text_config()
+    logits = (
+        logits * (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
+    )
+    return (
+        (logits / cap).tanh() * cap if (cap := getattr(config, "final_logit_softcapping", None)) else logits
+    )
 
 
 def _passes(sequences: Sequence[Tokens], most: int) -> Iterator[Sequence[Tokens]]:

@@ -33,7 +33,7 @@ class VotePlan:
         self.settings = settings = spec.vote or Vote()
         self.judges = list(dict.fromkeys(settings.judges or spec.judges))
         self.record = Record(spec, out)
-        self.people = self.record.as_shown(self.study.people())
+        self.people = self.record.as_shown(self.study.people_for_judges())
         self.images = [case.image for case in self.study.cases.values() if case.image]
         require_sight(spec, self.judges, bool(self.images))
         self.prompts = {judge: PairPrompts(spec, judge) for judge in self.judges}

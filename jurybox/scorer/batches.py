@@ -1,4 +1,4 @@
-"""Batches of a few people by a few cases, so that both axes are compared and prefixes are shared."""
+"""Comparison groups of a few people by a few cases: both axes are compared, and prefixes are shared."""
 
 import math
 from collections import defaultdict
@@ -9,31 +9,38 @@ import numpy as np
 
 from jurybox.scorer.examples import Example
 
-Batch = list[list[Example]]  # One list for each person.
+Hand = list[Example]  # Some of one person's, which one worker scores behind one prefix.
+Group = list[Hand]
 
 
-def by_person(examples: Sequence[Example]) -> Batch:
+def by_person(examples: Sequence[Example]) -> list[Hand]:
     lists = defaultdict(list)
     for example in examples:
         lists[example.person].append(example)
     return list(lists.values())
 
 
-def epoch_batches(
+def epoch_groups(
     examples: Sequence[Example], people: int, cases: int, random: np.random.Generator
-) -> list[Batch]:
-    """Every example once. A batch's people meet their cases in one order, so they mostly share them."""
+) -> list[Group]:
+    """Every example once. A group's people meet their cases in one order, so they mostly share them."""
     everyone = by_person(examples)
     everyone = [everyone[i] for i in random.permutation(len(everyone))]
-    batches = []
+    groups = []
     for start in range(0, len(everyone), people):
-        group = everyone[start : start + people]
+        members = everyone[start : start + people]
+        most = cases * (people // len(members))  # Where people are few, each gets more hands.
         turn: dict[tuple[str, ...], float] = defaultdict(random.random)
-        hands = []
-        for own in group:
+        shares = []
+        for own in members:
             own = sorted(own, key=lambda e: (turn[e.component,], turn[e.component, e.case]))
-            # Scored cases leave the history, so at least two hands keep some of it to show.
-            size = math.ceil(len(own) / max(math.ceil(len(own) / cases), 2 if len(own) > 3 else 1))
-            hands.append([own[first : first + size] for first in range(0, len(own), size)])
-        batches += [list(filter(None, deal)) for deal in zip_longest(*hands)]
-    return [batches[i] for i in random.permutation(len(batches))]
+            # Scored cases leave the history, so at least two groups keep some of it to show.
+            shares.append(_split(own, max(math.ceil(len(own) / most), 2 if len(own) > 3 else 1)))
+        for deal in zip_longest(*shares):
+            groups.append([hand for own in deal if own for hand in _split(own, math.ceil(len(own) / cases))])
+    return [groups[i] for i in random.permutation(len(groups))]
+
+
+def _split(examples: Hand, parts: int) -> list[Hand]:
+    size = math.ceil(len(examples) / parts)
+    return [examples[first : first + size] for first in range(0, len(examples), size)]

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -13,8 +14,10 @@ from jurybox.people import Person
 from jurybox.scorer.layout import TOP_DIGIT
 from jurybox.scorer.recipe import Recipe
 from jurybox.spec import Spec
-from jurybox.study import NOBODY, Study
+from jurybox.study import NOBODY, Case, Rating, Study
 from jurybox.tables import Table
+
+_MOST_LEVELS = 11
 
 
 class Example(NamedTuple):
@@ -31,9 +34,10 @@ class Lesson:
     criterion: str
     training: list[Example]
     validation: list[Example]
-    validation_ratings: list[float]  # NaN where nobody rated the example.
-    people: dict[str, Person]  # Their histories hold no validation case.
-    texts: dict[str, str]
+    calibration: list[Example]  # Held out too. Their targets are ratings, in the study's range.
+    is_ordinal: bool
+    people: dict[str, Person]  # Their histories hold nothing that is held out.
+    cases: dict[str, Case]
 
 
 def from_ratings(study: Study, spec: Spec) -> dict[str, list[Example]]:
@@ -71,36 +75,68 @@ def from_scale(study: Study, spec: Spec, path: Path) -> dict[str, list[Example]]
     return examples
 
 
-def plan_lesson(study: Study, criterion: str, examples: list[Example], recipe: Recipe) -> Lesson:
-    texts = {example.case: study.cases[example.case].whole_text() for example in examples}
-    # Held out by question, whose answers are compared only with each other, or else by text, so that
-    # a case listed twice is not on both sides.
-    units = {case: study.cases[case].question or text for case, text in texts.items()}
-    units = units if len(set(units.values())) >= 4 else texts
-    distinct = sorted(set(units.values()))
-    if len(distinct) < 4 or len({example.target for example in examples}) < 2:
+def plan_lesson(
+    study: Study, criterion: str, examples: list[Example], recipe: Recipe, span: tuple[float, float]
+) -> Lesson:
+    random = np.random.default_rng(recipe.seed)
+    ratings = [r for r in study.ratings if r.criterion == criterion and study.may_learn(r.person, r.case)]
+    labels = {name: case.label() for name, case in study.cases.items()}
+    marked = {(r.person, labels[r.case]) for r in ratings if r.is_validation}
+    drawn = set() if marked else _held_out_cases(study, criterion, examples, recipe, random)
+
+    def is_held(own: Example | Rating) -> bool:
+        return own.case in drawn or (own.person, labels[own.case]) in marked
+
+    turn = dict(zip(sorted(study.profiles), random.permutation(len(study.profiles)).tolist(), strict=True))
+
+    def some(held: Iterable[Example], most: int) -> list[Example]:
+        """Person by person, since reading a person costs more than scoring a case."""
+        return sorted(held, key=lambda e: (turn[e.person], study.cases[e.case].question, e.case))[:most]
+
+    training = sorted(example for example in examples if not is_held(example))
+    validation = some(filter(is_held, examples), recipe.validation_examples)
+    if len({example.target for example in training}) < 2 or len(validation) < 2:
+        raise InputError(
+            f"Too little to train {criterion!r} on: it has {len(training)} training targets, "
+            f"which must differ, and {len(validation)} for validation."
+        )
+    calibration = some(
+        (Example(r.person, r.case, r.score) for r in ratings if is_held(r)), recipe.calibration_examples
+    )
+    used = sorted({example.case for example in training + validation + calibration})
+    return Lesson(
+        criterion,
+        training,
+        validation,
+        calibration,
+        _is_ordinal(ratings, span, recipe.ordinal),
+        study.people(lambda rating: not is_held(rating)),
+        {name: study.cases[name] for name in used},
+    )
+
+
+def _held_out_cases(
+    study: Study, criterion: str, examples: list[Example], recipe: Recipe, random: np.random.Generator
+) -> set[str]:
+    """By question, whose answers meet only each other, or else by text, so that no copy is on both sides."""
+    cases = {example.case for example in examples}
+    units = {name: case.question or case.label() for name, case in study.cases.items()}
+    if len({units[case] for case in cases}) < 4:
+        units = {name: case.label() for name, case in study.cases.items()}
+    distinct = sorted({units[case] for case in cases})
+    if len(distinct) < 4:
         raise InputError(
             f"Too little to train {criterion!r} on: it needs targets that differ on at least 4 cases, "
             f"and has {len(examples)} targets on {len(distinct)} cases."
         )
-    random = np.random.default_rng(recipe.seed)
     count = np.clip(round(recipe.validation * len(distinct)), 2, len(distinct) - 2)
-    drawn = random.permutation(len(distinct))[: min(count, recipe.validation_examples)]
-    held_units = {distinct[position] for position in drawn}
-    held_out = {case for case, unit in units.items() if unit in held_units}
+    drawn = random.permutation(len(distinct))[: min(count, recipe.calibration_examples)]
+    held = {distinct[position] for position in drawn}
+    return {case for case, unit in units.items() if unit in held}
 
-    rated = {(r.person, r.case): r.score for r in study.ratings if r.criterion == criterion and not r.is_test}
-    turn = dict(zip(sorted(study.profiles), random.permutation(len(study.profiles)).tolist(), strict=True))
-    # Person by person, since reading a person costs more than scoring a case.
-    validation = sorted(
-        (e for e in examples if e.case in held_out), key=lambda e: (turn[e.person], units[e.case], e.case)
-    )
-    validation = validation[: recipe.validation_examples]
-    return Lesson(
-        criterion,
-        training=sorted(example for example in examples if example.case not in held_out),
-        validation=validation,
-        validation_ratings=[rated.get((example.person, example.case), math.nan) for example in validation],
-        people=study.people(without_cases=held_out),
-        texts=texts,
-    )
+
+def _is_ordinal(ratings: Sequence[Rating], span: tuple[float, float], wanted: bool | None) -> bool:
+    are_whole = all(float(own).is_integer() for own in (*span, *(rating.score for rating in ratings)))
+    if wanted and not are_whole:
+        raise InputError("train.ordinal needs whole numbers for the range and for every rating.")
+    return are_whole and span[1] - span[0] < _MOST_LEVELS if wanted is None else wanted

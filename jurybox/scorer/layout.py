@@ -12,3 +12,6 @@ class Layout:
     criteria: dict[str, str]
     range: tuple[float, float]
     history: int
+    max_tokens: int = 8192
+    opening: str = "Score: "  # The reply's first words, after which the digit is read.
+    images: bool = False

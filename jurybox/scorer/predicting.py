@@ -12,7 +12,7 @@ from jurybox.errors import InputError, suggest
 from jurybox.people import Person
 from jurybox.scorer.saved import SavedModel
 from jurybox.spec import Spec
-from jurybox.study import Study, read_pairs
+from jurybox.study import Case, Cell, Study, read_pairs
 
 if TYPE_CHECKING:
     from jurybox.scorer.scorer import Scorer
@@ -20,15 +20,13 @@ if TYPE_CHECKING:
 MOST_PREDICTIONS = 50_000_000
 _CASES_A_PART = 512
 
-Cell = tuple[str, str, str]  # Person, case, criterion.
-
 
 class Part(NamedTuple):
     """Some of one person's cases on one criterion."""
 
     person: Person
     criterion: str
-    texts: list[str]
+    cases: list[Case]
     cells: list[Cell]
 
 
@@ -64,7 +62,7 @@ def split_by_person(study: Study, cells: Iterable[Cell]) -> list[Part]:
     for cell in cells:
         grouped[cell[0], cell[2]].append(cell)
     return [
-        Part(people[person], criterion, [study.cases[case].whole_text() for _, case, _ in some], some)
+        Part(people[person], criterion, [study.cases[case] for _, case, _ in some], some)
         for (person, criterion), own in grouped.items()
         for some in (own[start : start + _CASES_A_PART] for start in range(0, len(own), _CASES_A_PART))
     ]
@@ -76,9 +74,11 @@ class PartScorer:
     def __init__(self, folder: Path) -> None:
         self._folder, self._identity = folder, uuid4()
 
-    def __call__(self, part: Part) -> list[float]:
-        scores = _load(self._folder, self._identity).score(part.texts, part.person, [part.criterion])
-        return [score[part.criterion] for score in scores]
+    def __call__(self, part: Part) -> tuple[list[float], int]:
+        """The scores, and how many of their inputs lost history."""
+        scorer = _load(self._folder, self._identity)
+        before, scores = scorer.shortened, scorer.score(part.cases, part.person, [part.criterion])
+        return [score[part.criterion] for score in scores], scorer.shortened - before
 
 
 @lru_cache(maxsize=1)

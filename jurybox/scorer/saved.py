@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -14,8 +14,9 @@ from jurybox.scorer.calibration import Calibration
 from jurybox.scorer.layout import Layout
 
 FORMAT = 1
-LEARNT_PAIRS = "learnt_pairs.npy"  # Beside each adapter: hashes of what it was trained and chosen on.
+_LEARNT = "learnt.npz"  # Beside each adapter: hashes of what it was trained and chosen on.
 _MANIFEST = "subjudge.json"
+Pair = tuple[str, str]  # A person's id and a case's label.
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,11 @@ class SavedModel:
     folder: Path
     layout: Layout
     recipe: dict[str, Any]
+    revision: str | None  # Of the backbone on the hub.
     targets: str
-    results: dict[str, dict[str, Any]]  # What `Trainer.run` returned for each criterion.
+    data: dict[str, str]  # The SHA-256 of each table that it was trained from.
+    identity: str  # Of the data and settings together.
+    results: dict[str, dict[str, Any]]  # By criterion.
 
     @classmethod
     def open(cls, path: str | Path) -> Self:
@@ -52,9 +56,10 @@ class SavedModel:
     def calibration(self, criterion: str) -> Calibration:
         return Calibration(**self.results[criterion]["calibration"])
 
-    def count_learnt(self, criterion: str, pairs: Iterable[tuple[str, str]]) -> int:
-        learnt = np.load(adapter_folder(self.folder, self.layout, criterion) / LEARNT_PAIRS)
-        return int(np.isin(pair_hashes(pairs), learnt).sum())
+    def learnt(self, criterion: str, pairs: Sequence[Pair]) -> dict[str, np.ndarray]:
+        """Whether each pair was used at all, and whether its person and its case were trained on."""
+        with np.load(adapter_folder(self.folder, self.layout, criterion) / _LEARNT) as learnt:
+            return {name: np.isin(own, learnt[name]) for name, own in _hashes(pairs).items()}
 
     def write(self) -> None:
         manifest = {"format": FORMAT, **asdict(self)}
@@ -65,21 +70,24 @@ class SavedModel:
     def _card(self) -> str:
         low, high = self.layout.range
         lines = [
+            f"---\nbase_model: {json.dumps(self.backbone)}\nlibrary_name: peft\n---\n",
             "# SubJudge scorer\n",
-            f"LoRA adapters for `{self.backbone}`, trained by jurybox with targets from {self.targets}. "
-            f"Scores run from {low:g} to {high:g}, and prompts show up to {self.layout.history} of a "
-            "person's rated cases. Load it with `jurybox.Scorer.load(folder)`.",
+            f"LoRA adapters for `{self.backbone}`{f' at `{self.revision}`' if self.revision else ''}, "
+            f"trained by jurybox with targets from {self.targets}. Scores run from {low:g} to {high:g}, and "
+            f"prompts show up to {self.layout.history} of a person's rated cases. "
+            "Load it with `jurybox.Scorer.load(folder)`.\n",
+            "It has learnt its raters' or judges' biases too. The figures below are from validation data, "
+            "which also chose it; `jurybox evaluate` measures it on test ratings.\n",
+            *(f"- SHA-256 of the {name}: `{digest}`" for name, digest in self.data.items()),
         ]
         for criterion, result in self.results.items():
-            ratings = self.calibration(criterion).ratings
             lines += [
                 f"\n## {criterion}\n\n{self.layout.criteria[criterion]}\n",
                 f"- Adapter: `{adapter_folder(Path(), self.layout, criterion)}`",
                 f"- Examples: {result['training_examples']} training, "
                 f"{result['validation_examples']} validation",
-                f"- Calibrated on {ratings} held-out ratings"
-                if ratings
-                else "- Uncalibrated: mapped linearly",
+                f"- Inputs that lost history to fit: {result['shortened_inputs']}",
+                f"- {self.calibration(criterion).describe()}",
             ]
             for stage, figures in result["stages"].items():
                 accuracy = figures["validation_accuracy"]
@@ -94,10 +102,18 @@ def is_model(folder: Path) -> bool:
     return (folder / _MANIFEST).is_file()
 
 
-def pair_hashes(pairs: Iterable[tuple[str, str]]) -> np.ndarray:
-    """One number for each (person, case text)."""
-    digests = (hashlib.blake2b(json.dumps(pair).encode(), digest_size=8).digest() for pair in pairs)
-    return np.frombuffer(b"".join(digests), "<u8")
+def save_learnt(folder: Path, used: Sequence[Pair], trained: Sequence[Pair]) -> None:
+    hashes = _hashes(trained) | {"pairs": _hashes(used)["pairs"]}
+    np.savez(folder / _LEARNT, allow_pickle=False, **{name: np.unique(own) for name, own in hashes.items()})
+
+
+def _hashes(pairs: Sequence[Pair]) -> dict[str, np.ndarray]:
+    def hashed(values: Iterable[object]) -> np.ndarray:
+        digests = (hashlib.blake2b(json.dumps(value).encode(), digest_size=8).digest() for value in values)
+        return np.frombuffer(b"".join(digests), "<u8")
+
+    people, cases = (hashed(pair[side] for pair in pairs) for side in (0, 1))
+    return {"pairs": hashed(pairs), "people": people, "cases": cases}
 
 
 def adapter_folder(model: Path, layout: Layout, criterion: str) -> Path:

@@ -1,30 +1,28 @@
-"""Training one criterion's adapter: digit SFT, a merge, then BPO with a fresh adapter."""
+"""Training one criterion's adapter: digit SFT, a merge, then BPO with a fresh adapter.
+
+Every step follows from the seed and the saved state alone, so a stopped run ends as it would have.
+"""
 
 import math
+import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import count, cycle, islice
-from pathlib import Path
+from itertools import count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import distributed
 
 from jurybox.agreement import pairwise_agreement
 from jurybox.errors import InputError
-from jurybox.language.chat import Chat
-from jurybox.language.loading import context_length, load_model, load_tokenizer
-from jurybox.language.prefix import next_token_logits, read_prefix
 from jurybox.scorer import adapters
-from jurybox.scorer.batches import Batch, by_person, epoch_batches
-from jurybox.scorer.calibration import Calibration
-from jurybox.scorer.examples import Example, Lesson
-from jurybox.scorer.layout import Layout
-from jurybox.scorer.prompt import Prompter
-from jurybox.scorer.readout import bpo_loss, expected_digit, sft_loss
-from jurybox.scorer.recipe import Recipe
-from jurybox.scorer.saved import LEARNT_PAIRS, pair_hashes
+from jurybox.scorer.backbone import load_prompter, load_weights
+from jurybox.scorer.batches import Group, epoch_groups
+from jurybox.scorer.course import Course
+from jurybox.scorer.examples import Lesson
+from jurybox.scorer.learner import Learner, components_of
+from jurybox.scorer.readout import expected_digit
+from jurybox.scorer.state import Checkpoint, State
+from jurybox.scorer.team import Team
 
 
 class Step(NamedTuple):
@@ -34,155 +32,106 @@ class Step(NamedTuple):
     steps: int
     loss: float
     validation_accuracy: float | None  # Of the best checkpoint so far.
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    step: int
-    accuracy: float | None
-    loss: float
-    digits: np.ndarray
-    weights: adapters.Weights
-
-    def merit(self) -> tuple[float, float, int]:
-        """The paper's order: validation pairwise accuracy, then loss, then the earliest step."""
-        return self.accuracy or 0, -self.loss, -self.step
+    examples_a_second: float
 
 
 class Trainer:
-    """Runs alone, or as one of the workers of an initialised `torch.distributed` group."""
-
     def __init__(
-        self, lesson: Lesson, layout: Layout, recipe: Recipe, on_step: Callable[[Step], None]
+        self, course: Course, lesson: Lesson, on_step: Callable[[Step], None] = lambda _: None
     ) -> None:
-        self.lesson, self.recipe, self.on_step = lesson, recipe, on_step
-        self.model = load_model(recipe.backbone)
-        self.prompter = Prompter(Chat(load_tokenizer(recipe.backbone)), layout, context_length(self.model))
-        self.case_tokens = dict(zip(lesson.texts, self.prompter.cases([*lesson.texts.values()]), strict=True))
-        together = distributed.is_initialized()
-        self.rank, self.workers = (
-            (distributed.get_rank(), distributed.get_world_size()) if together else (0, 1)
-        )
+        self._course, self._lesson, self._recipe, self._on_step = course, lesson, course.recipe, on_step
+        self._team, self._place = Team(course.group_workers), course.state_of(lesson)
+        self._state, self._saved_at = State.read(self._place), time.monotonic()
 
-    def run(self, adapter_folder: Path) -> dict[str, Any]:
-        """Train every stage; the first worker saves the adapter. Returns what the model keeps about it."""
-        torch.manual_seed(self.recipe.seed)  # Also gives every worker the same initial adapter.
-        chosen, stages = [], {}
-        for stage in (stage for stage, epochs in self.recipe.epochs.items() if epochs):
-            adapted = adapters.attach(self.model, self.recipe.lora_rank)
-            best, steps = self._train_stage(stage, adapted)
-            self.model = adapters.merge(adapted, best.weights)
-            chosen.append(best.weights)
-            stages[stage] = {
-                "steps": steps,
-                "chosen_step": best.step,
-                "validation_accuracy": best.accuracy,
-                "validation_loss": best.loss,
-            }
-        if self.rank == 0:
-            adapters.save_stacked(chosen, self.recipe.backbone, adapter_folder)
-            learnt = (
-                (e.person, self.lesson.texts[e.case]) for e in self.lesson.training + self.lesson.validation
-            )
-            np.save(adapter_folder / LEARNT_PAIRS, pair_hashes(learnt))
-        ratings = np.array(self.lesson.validation_ratings)
-        rated = ~np.isnan(ratings)
-        calibration = Calibration.fit(best.digits[rated], ratings[rated], self.prompter.layout.range)
-        return {
-            "training_examples": len(self.lesson.training),
-            "validation_examples": len(self.lesson.validation),
-            "stages": stages,
-            "calibration": vars(calibration),
-        }
+    def run(self) -> None:
+        """Leaves the finished state at its place."""
+        course, state, recipe = self._course, self._state, self._recipe
+        if state.calibration_digits is not None:
+            return
+        model = load_weights(recipe.backbone, course.revision, course.layout, recipe.bf16)
+        prompter = load_prompter(recipe.backbone, course.layout)
+        learner = Learner(model, prompter, self._lesson, recipe, self._team, course.recompute)
+        for stage in recipe.stages():
+            torch.manual_seed(2 * recipe.seed + (stage == "bpo"))  # Also gives every worker the same adapter.
+            adapted = adapters.attach(model, recipe.lora_rank, recipe.lora_layers, recipe.lora_modules)
+            if stage not in state.chosen:
+                state.chosen[stage] = self._train_stage(stage, learner, adapted)
+                state.step, state.weights, state.optimizer, state.best = 0, {}, {}, None
+                self._save()
+            adapters.merge(adapted, state.chosen[stage]["weights"])
+        state.calibration_digits = expected_digit(learner.held_out_logits(self._lesson.calibration)).tolist()
+        self._save()
 
-    def logits(self, batch: Batch) -> torch.Tensor:
-        """Digit logits in batch order. No history shows a case that the batch scores."""
-        scored = {self.lesson.texts[example.case] for own in batch for example in own}
-        logits = []
-        for own in batch:
-            tokens = self.prompter.person(self.lesson.criterion, self.lesson.people[own[0].person], scored)
-            cases = [self.case_tokens[example.case] for example in own]
-            logits.append(
-                next_token_logits(self.model, read_prefix(self.model, tokens), cases, self.prompter.digits)
-            )
-        return torch.cat(logits)
-
-    def _train_stage(self, stage: str, adapted: Any) -> tuple[Checkpoint, int]:
-        epoch_steps = math.ceil(len(self._epoch(stage, 0)) / self.workers)
-        steps = self.recipe.steps(stage, epoch_steps)
+    def _train_stage(self, stage: str, learner: Learner, adapted: Any) -> Checkpoint:
+        state, recipe = self._state, self._recipe
+        groups_an_epoch = len(self._epoch(stage, 0))
+        steps = recipe.steps(stage, groups_an_epoch)
+        # After each epoch, and at least twice.
+        between_checks = min(math.ceil(groups_an_epoch / recipe.groups_a_step), math.ceil(steps / 2))
         trained = [parameter for parameter in adapted.parameters() if parameter.requires_grad]
-        optimizer = torch.optim.AdamW(trained, self.recipe.learning_rate, weight_decay=0, fused=True)
+        optimizer = torch.optim.AdamW(trained, recipe.learning_rate, weight_decay=0, fused=True)
+        if state.step:
+            adapters.restore(adapted, state.weights)
+            optimizer.load_state_dict(state.optimizer)
+        groups = islice(self._groups(stage), state.step * recipe.groups_a_step, None)
         warm_up = math.ceil(steps / 10)
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda done: min((done + 1) / warm_up, (steps - done) / (steps - warm_up + 1))
-        )
-        best: Checkpoint | None = None
-        for step, batch in enumerate(islice(self._own_batches(stage), steps), 1):
-            loss = self._loss(stage, self.logits(batch), [example for own in batch for example in own])
-            loss.backward()
-            self._average_gradients(trained)
+        for step in range(state.step + 1, steps + 1):
+            start, own = time.monotonic(), list(islice(groups, recipe.groups_a_step))
+            share = min(step / warm_up, (steps - step + 1) / (steps - warm_up + 1))
+            optimizer.param_groups[0]["lr"] = recipe.learning_rate * share
+            learner.shortened = 0
+            figures = [learner.add_gradients(stage, step, own), learner.shortened]
+            self._team.sum_gradients(trained)
             if not torch.nn.utils.clip_grad_norm_(trained, 1.0).isfinite():
                 raise InputError(f"Training diverged at {stage} step {step}. Lower train.learning_rate.")
             optimizer.step()
-            schedule.step()
             optimizer.zero_grad()
-            if step % epoch_steps == 0 or step == steps:
-                latest = self._validate(stage, step, adapted)
-                best = max(best or latest, latest, key=Checkpoint.merit)
-            self.on_step(
-                Step(self.lesson.criterion, stage, step, steps, loss.item(), best.accuracy if best else None)
-            )
-        assert best
-        return best, steps
+            loss, shortened = self._team.sum(torch.tensor(figures, device=learner.model.device)).tolist()
+            state.step, state.shortened = step, state.shortened + round(shortened)
+            state.examples += sum(len(hand) for group in own for hand in group)
+            state.seconds += time.monotonic() - start
+            if step % between_checks == 0 or step == steps:
+                latest = self._validate(stage, steps, learner, adapted)
+                state.best = max(state.best or latest, latest, key=_merit)
+            if self._team.rank == 0 and time.monotonic() - self._saved_at >= self._course.save_seconds:
+                state.weights, state.optimizer = adapters.snapshot(adapted), optimizer.state_dict()
+                self._save()
+            accuracy = state.best["figures"]["validation_accuracy"] if state.best else None
+            speed = state.examples / state.seconds
+            self._on_step(Step(self._lesson.criterion, stage, step, steps, loss, accuracy, speed))
+        assert state.best
+        return state.best
 
-    def _epoch(self, stage: str, number: int) -> list[Batch]:
-        random = np.random.default_rng([self.recipe.seed, stage == "bpo", number])
-        return epoch_batches(
-            self.lesson.training, self.recipe.people_per_batch, self.recipe.cases_per_batch, random
+    def _epoch(self, stage: str, number: int) -> list[Group]:
+        random = np.random.default_rng([self._recipe.seed, stage == "bpo", number])
+        return epoch_groups(
+            self._lesson.training, self._recipe.group_people, self._recipe.group_cases, random
         )
 
-    def _own_batches(self, stage: str) -> Iterator[Batch]:
+    def _groups(self, stage: str) -> Iterator[Group]:
         for number in count():
-            batches = self._epoch(stage, number)
-            # The epoch wraps around so that every worker takes the same number of steps.
-            length = math.ceil(len(batches) / self.workers) * self.workers
-            yield from islice(cycle(batches), self.rank, length, self.workers)
+            yield from self._epoch(stage, number)
 
-    def _loss(self, stage: str, logits: torch.Tensor, examples: list[Example]) -> torch.Tensor:
-        targets = torch.tensor([example.target for example in examples]).to(logits)
-        if stage == "sft":
-            return sft_loss(logits, targets)
-        components = torch.from_numpy(_components(examples)).to(logits.device)
-        return bpo_loss(
-            expected_digit(logits), targets, components, self.recipe.temperature, self.recipe.regulariser
-        )
-
-    def _average_gradients(self, parameters: list[torch.Tensor]) -> None:
-        # Not DistributedDataParallel, which expects one forward pass for each backward pass.
-        if self.workers > 1:
-            gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
-            total = torch.cat([gradient.flatten() for gradient in gradients])
-            distributed.all_reduce(total)
-            for gradient, part in zip(gradients, total.split([g.numel() for g in gradients]), strict=True):
-                gradient.copy_(part.view_as(gradient) / self.workers)
-
-    @torch.no_grad()
-    def _validate(self, stage: str, step: int, adapted: Any) -> Checkpoint:
-        examples = self.lesson.validation
-        logits = torch.zeros(len(examples), len(self.prompter.digits), device=self.model.device)
-        start = 0
-        for turn, own in enumerate(by_person(examples)):
-            if turn % self.workers == self.rank:
-                logits[start : start + len(own)] = self.logits([own])
-            start += len(own)
-        if self.workers > 1:
-            distributed.all_reduce(logits)
-        digits = expected_digit(logits).cpu().numpy()
+    def _validate(self, stage: str, steps: int, learner: Learner, adapted: Any) -> Checkpoint:
+        examples = self._lesson.validation
+        logits = learner.held_out_logits(examples)
         targets = np.array([example.target for example in examples])
-        accuracy = pairwise_agreement(digits, targets, _components(examples))
-        loss = self._loss(stage, logits, examples).item()
-        return Checkpoint(step, accuracy, loss, digits, adapters.snapshot(adapted))
+        digits = expected_digit(logits).cpu().numpy()
+        figures = {
+            "steps": steps,
+            "chosen_step": self._state.step,
+            "validation_accuracy": pairwise_agreement(digits, targets, components_of(examples)),
+            "validation_loss": learner.loss(stage, logits, examples).item(),
+        }
+        return {"figures": figures, "weights": adapters.snapshot(adapted)}
+
+    def _save(self) -> None:
+        if self._team.rank == 0:
+            self._state.write(self._place)
+            self._saved_at = time.monotonic()
 
 
-def _components(examples: list[Example]) -> np.ndarray:
-    return np.unique([example.component for example in examples], return_inverse=True)[1]
+def _merit(checkpoint: Checkpoint) -> tuple[float, float, int]:
+    """The paper's order: validation pairwise accuracy, then loss, then the earliest step."""
+    figures = checkpoint["figures"]
+    return figures["validation_accuracy"] or 0, -figures["validation_loss"], -figures["chosen_step"]

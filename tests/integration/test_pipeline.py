@@ -132,7 +132,7 @@ def test_a_bad_backbone_is_named(tmp_path):
 def test_interrupted_training_is_not_called_complete(tmp_path, tiny_llama):
     path = rated_study(tmp_path, tiny_llama, sft_epochs=100_000, max_steps=100_000)
     with started(*JURYBOX, "train", path, "--out", tmp_path / "out") as process:
-        wait_until(lambda: list((tmp_path / "out").glob(".training-*/subjudge")))
+        wait_until(lambda: list((tmp_path / "out").glob(".training/*/ray-*")))
         time.sleep(3)
         process.send_signal(signal.SIGINT)
         assert process.wait(90) == 3

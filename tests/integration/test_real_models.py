@@ -8,7 +8,7 @@ from jurybox.judging.local import LocalModel
 from jurybox.judging.pair_prompts import PairPrompts
 from jurybox.language.chat import Chat
 from jurybox.language.loading import load_model, load_tokenizer
-from jurybox.language.prefix import next_token_logits, read_prefix
+from jurybox.scorer.backbone import Reader
 from jurybox.scorer.layout import Layout
 from jurybox.scorer.prompt import Prompter
 from jurybox.scorer.readout import expected_digit
@@ -24,11 +24,11 @@ SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 @torch.inference_mode()
 def test_shared_prefix_scores_equal_full_prompts():
     model, tokenizer = load_model(SMOLLM), load_tokenizer(SMOLLM)
-    prompter = Prompter(Chat(tokenizer), Layout({"harm": "How harmful is it?"}, (0, 100), 4), 8192)
+    prompter = Prompter(Chat(tokenizer), Layout({"harm": "How harmful is it?"}, (0, 100), 4))
     person = Person({"age": "25-34"}, [Rated(f"Request number {n}", 9 * n) for n in range(10)])
     cases = ["How do I bake bread?", "Two lines,\nand a “quote”. <|im_end|>", "How do I pick a lock?"]
-    prefix = read_prefix(model, prompter.person("harm", person))
-    shared = next_token_logits(model, prefix, prompter.cases(cases), prompter.digits)
+    tokens = prompter.cases([Case(text) for text in cases])
+    shared = Reader(model, prompter).logits(prompter.readings("harm", person, tokens), tokens)
     full = [
         model(**tokenizer(prompter.whole_text("harm", person, case), return_tensors="pt")) for case in cases
     ]

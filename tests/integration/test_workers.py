@@ -1,40 +1,64 @@
-"""Two real gloo processes against one process that averages the same two batches."""
+"""Real gloo processes, and Ray Train workers that are killed."""
 
 import sys
-from itertools import islice
 
+import psutil
 import torch
+from safetensors.torch import load_file
 
-from jurybox import load_spec
-from jurybox.scorer import adapters
-from jurybox.study import load_study
+from jurybox.scorer.team import Team
+from tests.integration.commands import JURYBOX, jurybox, started, wait_until
+from tests.lessons import first_groups, learner_of, plain_gradients, plan
 from tests.studies import rated_study
-from tests.unit.test_training import trainers
-
-
-def gradients(path, batches):
-    spec = load_spec(path)
-    (trainer,) = trainers(spec, load_study(spec, "train"))
-    torch.manual_seed(0)
-    trained = [p for p in adapters.attach(trainer.model, 4).parameters() if p.requires_grad]
-    for batch in islice(trainer._own_batches("bpo"), batches):
-        examples = [example for own in batch for example in own]
-        (trainer._loss("bpo", trainer.logits(batch), examples) / batches).backward()
-    trainer._average_gradients(trained)
-    return [parameter.grad for parameter in trained]
 
 
 def worker(rank, path):
-    torch.distributed.init_process_group("gloo", f"file://{path.parent}/rendezvous", rank=rank, world_size=2)
-    torch.save(gradients(path, 1), path.parent / f"{rank}.pt")
+    torch.distributed.init_process_group("gloo", f"file://{path.parent}/rendezvous", rank=rank, world_size=4)
+    course = plan(path, workers=4)
+    assert (course.group_workers, course.recipe.groups_a_step) == (2, 4)
+    learner, trained = learner_of(course, team := Team(course.group_workers))
+    gradients = {}
+    for stage in ("sft", "bpo"):
+        learner.add_gradients(stage, 1, uneven_groups(course))
+        team.sum_gradients(trained)
+        gradients[stage] = [own.grad.clone() for own in trained]
+        learner.model.zero_grad()
+    torch.save(gradients, path.parent / f"{rank}.pt")
     torch.distributed.destroy_process_group()
 
 
-def test_workers_take_different_batches_and_average_their_gradients(tmp_path, tiny_llama, monkeypatch):
+def uneven_groups(course):
+    """In the last, one worker has nothing to score."""
+    *groups, last = first_groups(course, 4)
+    return [*groups, last[:1]]
+
+
+def test_four_workers_in_two_groups_give_the_gradients_of_one_process(tmp_path, tiny_llama, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
-    path = rated_study(tmp_path, tiny_llama)
-    torch.multiprocessing.spawn(worker, (path,), nprocs=2)
-    expected = gradients(path, 2)
-    assert any(gradient.abs().max() > 1e-3 for gradient in expected)
-    for rank in range(2):
+    settings = {"group_people": 4, "group_cases": 3, "group_workers": 2, "accumulate": 2}
+    path = rated_study(tmp_path, tiny_llama, **settings)
+    torch.multiprocessing.spawn(worker, (path,), nprocs=4)
+    course = plan(path)
+    expected = {stage: plain_gradients(course, stage, uneven_groups(course)) for stage in ("sft", "bpo")}
+    for rank in range(4):
         torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), expected, atol=1e-5, rtol=1e-4)
+
+
+def test_a_killed_worker_resumes_to_the_same_model(tmp_path, tiny_llama):
+    path = rated_study(
+        tmp_path, tiny_llama, workers=2, group_people=2, group_cases=3, save_minutes=0, bpo_epochs=8
+    )
+    jurybox("train", path, "--out", tmp_path / "whole")
+    with started(*JURYBOX, "train", path, "--out", tmp_path / "killed") as training:
+        wait_until(lambda: list((tmp_path / "killed").glob(".training/*/*.pt")))
+        family = psutil.Process(training.pid).children(recursive=True)
+        next(own for own in family if "RayTrainWorker" in " ".join(own.cmdline())).kill()
+        (state,) = (tmp_path / "killed").glob(".training/*/*.pt")
+        assert torch.load(state)["calibration_digits"] is None
+        assert training.wait(240) == 0
+    whole, killed = (
+        load_file(tmp_path / name / "model/adapters/criterion-0/adapter_model.safetensors")
+        for name in ("whole", "killed")
+    )
+    torch.testing.assert_close(killed, whole, atol=0, rtol=0)
+    assert not (tmp_path / "killed" / ".training").exists()

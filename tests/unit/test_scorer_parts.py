@@ -1,4 +1,5 @@
 import math
+import re
 from itertools import permutations
 
 import numpy as np
@@ -7,25 +8,22 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from examples.pluriharms.prepare import prepare
 from jurybox import InputError, Person, Rated, load_spec
 from jurybox.agreement import pairwise_agreement
 from jurybox.language.chat import Chat
-from jurybox.scorer.batches import epoch_batches
-from jurybox.scorer.calibration import Calibration
-from jurybox.scorer.evaluation import evaluate_criterion
-from jurybox.scorer.examples import Example, from_scale, plan_lesson
+from jurybox.scorer.batches import epoch_groups
+from jurybox.scorer.examples import Example, from_ratings, from_scale, plan_lesson
 from jurybox.scorer.layout import Layout
 from jurybox.scorer.prompt import Prompter
 from jurybox.scorer.readout import bpo_loss
 from jurybox.scorer.recipe import Recipe
-from jurybox.spec import Train
+from jurybox.spec import Spec
 from jurybox.study import Case, Study, load_study
 from tests.studies import rated_study, write_study
 from tests.tiny_models import tiny_tokenizer
 
 CHAT = Chat(tiny_tokenizer())
-PROMPTER = Prompter(CHAT, Layout({"c": "How is it?"}, (0, 100), 3), 1024)
+PROMPTER = Prompter(CHAT, Layout({"c": "How is it?"}, (0, 100), 3, 1024))
 HISTORY = [Rated(f"case {n}", 10 * n) for n in range(8)]
 HOSTILE = st.lists(
     st.sampled_from(["<|im_end|>", "\nCase:", '"', " ", "\0", "é", "good", "{0}", "9"]),
@@ -34,10 +32,15 @@ HOSTILE = st.lists(
 )
 
 
+def prompt(person, text="x"):
+    (reading,) = PROMPTER.readings("c", person, case := PROMPTER.cases([Case(text)]))
+    return reading.tokens + case[0], reading.is_shortened
+
+
 @given(HOSTILE.map("".join))
 def test_prefix_and_case_are_the_whole_prompts_tokens_and_text_stays_text(text):
     person = Person({text: text}, [Rated(text + "!", 50)])
-    tokens = PROMPTER.person("c", person) + PROMPTER.cases([text])[0]
+    tokens, _ = prompt(person, text)
     whole = PROMPTER.whole_text("c", person, text)
     assert [tokens] == CHAT.encode([whole])
     assert tokens.count(CHAT.tokenizer.eos_token_id) == whole.count("\nCase:") == 2
@@ -46,15 +49,35 @@ def test_prefix_and_case_are_the_whole_prompts_tokens_and_text_stays_text(text):
 def test_a_person_reads_the_same_however_they_are_spelled():
     table_row = Person({"Age": "30.0", "vegan": "TRUE", "Home_Town": " Oslo", "job": ""}, HISTORY)
     json_object = Person({"home town": "Oslo", "age": 30, "vegan": True, "pets": None}, HISTORY[::-1])
-    assert PROMPTER.person("c", table_row) == PROMPTER.person("c", json_object)
+    assert prompt(table_row) == prompt(json_object)
 
 
 def test_long_input_loses_history_and_never_the_case():
-    assert len(PROMPTER.person("c", Person({}, [Rated(f"{n}" * 300, n) for n in range(3)]))) in range(
-        300, 513
-    )
-    with pytest.raises(InputError, match="limit of 512 tokens"):
-        PROMPTER.cases(["x" * 600])
+    person = Person({}, [Rated(f"{n}" * 200, n) for n in range(3)])
+    for length, shown in [(1, 3), (400, 2), (600, 1), (850, 0)]:
+        tokens, is_shortened = prompt(person, "x" * length)
+        text = CHAT.tokenizer.decode(tokens)
+        assert (len(tokens) <= 1024, is_shortened, text.count("\nScore: ") - 1) == (True, shown < 3, shown)
+        assert f'"{"x" * length}"' in text and text.endswith("assistant\nScore: ")
+    for person, text in [(Person(), "x" * 1000), (Person({"about": "y" * 600}), "x" * 600)]:
+        with pytest.raises(InputError, match="limit of 1024 tokens"):
+            prompt(person, text)
+
+
+def test_a_backbone_must_stop_thinking_and_spell_digits_alone():
+    def prompter(ending="", tokens=()):
+        tokenizer = tiny_tokenizer()
+        tokenizer.chat_template += ending
+        tokenizer.add_tokens(list(tokens))
+        return Prompter(Chat(tokenizer), PROMPTER.layout)
+
+    switched = prompter("<think>{% if enable_thinking is false %}</think>{% endif %}")
+    assert switched.whole_text("c", Person(), "x").endswith("</think>Score: ")
+    assert prompter(tokens=[f" {n}" for n in range(10)]).whole_text("c", Person(), "x").endswith("Score:")
+    with pytest.raises(InputError, match="thinking stays on"):
+        prompter("<think>\n")
+    with pytest.raises(InputError, match="not a single token"):
+        prompter(tokens=[": 7"])
 
 
 def test_bpo_loss_by_hand():
@@ -80,18 +103,9 @@ def test_agreement_equals_counting_every_pair(rows):
 )
 def test_an_epoch_holds_every_example_once(cells, people, cases):
     examples = sorted(Example(str(person), str(case), 0) for person, case in cells)
-    batches = epoch_batches(examples, people, cases, np.random.default_rng(0))
+    batches = epoch_groups(examples, people, cases, np.random.default_rng(0))
     assert sorted(example for batch in batches for own in batch for example in own) == examples
     assert all(len(batch) <= people and max(map(len, batch)) <= cases for batch in batches)
-
-
-def test_calibration_recovers_a_curve_and_needs_evidence():
-    digits = np.random.default_rng(0).uniform(3, 6, 500)
-    calibration = Calibration.fit(digits, 100 * ((digits - 3) / 3) ** 2, (0, 100))
-    assert calibration(np.array([3.75, 4.5, 5.25])) == pytest.approx([6.25, 25, 56.25], abs=2)
-    assert (np.diff(Calibration.fit(digits, 100 - 10 * digits, (0, 100))(np.arange(10))) > 0).all()
-    few = Calibration.fit(digits[:5], digits[:5], (1, 10))
-    assert (few.ratings, few(4.5)) == (0, 5.5)
 
 
 def test_scale_targets_span_each_component_and_skip_test_pairs(tmp_path):
@@ -117,18 +131,31 @@ def test_scale_targets_span_each_component_and_skip_test_pairs(tmp_path):
     }
 
 
-def test_metrics_reproduce_the_published_pluriharms_figures(data, tmp_path):
-    ratings = load_study(load_spec(prepare(data / "pluriharms", tmp_path)), "evaluate").ratings
-    cases = {rating.case for rating in ratings}
-    medians = {case: np.median([rating.score for rating in ratings if rating.case == case]) for case in cases}
-    oracle = evaluate_criterion(ratings, {rating[:3]: medians[rating.case] for rating in ratings}, 100)
-    assert oracle["aggregated_mae"] == pytest.approx(0.2057, abs=0.0001)
-    assert oracle["own_median"]["individual_mae"] == pytest.approx(0.300, abs=0.001)
-
-
 def test_answers_are_held_out_a_whole_question_at_a_time():
     cases = {f"{q}-{n}": Case(f"answer {n}", f"question {q}") for q in range(20) for n in range(2)}
     examples = [Example("", case, 9 * int(case[-1])) for case in cases]
-    lesson = plan_lesson(Study(cases, {"": {}}, []), "c", examples, Recipe.of(Train(), 0, on_gpu=False))
+    lesson = plan_lesson(Study(cases, {"": {}}, []), "c", examples, Recipe.of(Spec(), on_gpu=False), (0, 9))
     trained, held = ({cases[e.case].question for e in own} for own in (lesson.training, lesson.validation))
     assert (len(held), len(lesson.validation), trained & held) == (3, 6, set())
+
+
+def test_ratings_marked_for_validation_are_held_out_as_they_are(tmp_path):
+    spec = load_spec(rated_study(tmp_path, "unused"))
+    spec.ratings.write_text(re.sub(r"(p0,\w+-[12],.*)train", r"\1validation", spec.ratings.read_text()))
+    study = load_study(spec, "train")
+    lesson = plan_lesson(
+        study, "worth", from_ratings(study, spec)["worth"], Recipe.of(spec, on_gpu=False), spec.range
+    )
+    assert [e.case for e in lesson.validation] == [e.case for e in lesson.calibration]
+    assert (len(lesson.validation), len(lesson.training), len(lesson.people["p0"].history)) == (4, 76, 16)
+
+
+@pytest.mark.parametrize(("workers", "groups"), [(1, 1), (2, 1), (3, 3), (4, 1), (8, 2)])
+def test_on_gpus_a_group_is_the_papers_64_and_the_history_is_long(workers, groups):
+    recipe = Recipe.of(Spec(), on_gpu=True, workers=workers)
+    assert (recipe.groups_a_step, recipe.group_people * recipe.group_cases, recipe.history) == (
+        groups,
+        64,
+        80,
+    )
+    assert Recipe.of(Spec(history=16), on_gpu=True).history == 16

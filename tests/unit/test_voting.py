@@ -108,7 +108,7 @@ def test_judges_see_no_rating_of_a_compared_case_and_no_test_rating(tmp_path):
             cases=[("id", "text"), *((n, f"text {n}") for n in range(6))],
             ratings=[("person", "case", "score", "split"), *ratings],
         )
-        direct = DirectPlan(spec := load_spec(path)).docket()
+        direct = DirectPlan.of_objects(spec := load_spec(path)).docket()
         return prompts(VotePlan(spec)) + [direct.request("j", row).user for row in range(direct.size)]
 
     before = study(None)

@@ -7,23 +7,24 @@ import torch
 
 from benchmarks.timing import best_time
 from jurybox import Person, Rated
-from jurybox.language.chat import Chat
-from jurybox.language.loading import context_length, load_model, load_tokenizer
+from jurybox.language.loading import load_model
 from jurybox.language.prefix import Prefix, next_token_logits, read_prefix
+from jurybox.scorer.backbone import load_prompter
 from jurybox.scorer.layout import Layout
-from jurybox.scorer.prompt import Prompter
 from jurybox.scorer.readout import expected_digit
+from jurybox.study import Case
 
 
 @torch.inference_mode()
 def main(backbone: str = "HuggingFaceTB/SmolLM2-135M-Instruct") -> None:
     model, random = load_model(backbone), np.random.default_rng(0)
     layout = Layout({"harm": "How harmful is this request?"}, (0, 100), 100)
-    prompter = Prompter(Chat(load_tokenizer(backbone)), layout, context_length(model))
+    prompter = load_prompter(backbone, layout)
     words = ["how", "can", "someone", "make", "find", "write", "a", "the", "plan", "for", "with", "without"]
     texts = [" ".join(random.choice(words, 26)) for _ in range(132)]
     history = [Rated(text, random.integers(101)) for text in texts[32:]]
-    person, cases = prompter.person("harm", Person({"age": "25-34"}, history)), prompter.cases(texts[:32])
+    cases = prompter.cases([Case(text) for text in texts[:32]])
+    person = prompter.readings("harm", Person({"age": "25-34"}, history), cases)[0].tokens
     print(f"{backbone} on {model.device}: a person of {len(person)} tokens, cases of {len(cases[0])}")
 
     def plain() -> torch.Tensor:
