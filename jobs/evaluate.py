@@ -40,6 +40,9 @@ def evaluate(
                 f"The model was trained on {used:,} of the {len(own):,} test pairs of {criterion!r}, "
                 "so its error on them means nothing. Train again with this split."
             )
+    for judge in judges:
+        if judge not in spec.judges:
+            raise InputError(f"--judge: unknown judge {judge!r}. {suggest(judge, spec.judges)}")
     out.discard("summary.json", "report.html", "judge_scores.parquet")
     predictions, spending = (
         _ask_judges(spec, study, list(tests), judges, out, session) if judges else ({}, {})
@@ -82,9 +85,6 @@ def describe_evaluation(summary: Summary) -> list[str]:
 def _ask_judges(
     spec: Spec, study: Study, cells: Sequence[Cell], judges: Sequence[str], out: RunFolder, session: Session
 ) -> tuple[dict[str, dict[Cell, float]], Summary]:
-    for judge in judges:
-        if judge not in spec.judges:
-            raise InputError(f"--judge: unknown judge {judge!r}. {suggest(judge, spec.judges)}")
     plan = DirectPlan(spec, study, judges, cells)
     with Judging(spec, plan.judges, out.place, session) as judging:
         verdicts = judging.collect(plan.docket())

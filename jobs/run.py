@@ -70,9 +70,23 @@ def run(spec: Spec, out: RunFolder, session: Session) -> Summary:
             "train", partial(train, spec), "model", scale, settings("train", "history", "seed", *people), more
         )
         model = out.path / "train" / "model"
-        stage("score", partial(score, model, spec), "predictions.parquet", model, settings("pairs", *people))
+        stage(
+            "score",
+            partial(score, model, spec),
+            "predictions.parquet",
+            model,
+            settings("pairs", *people),
+            more,
+        )
         if has_tests:
-            stage("evaluate", partial(evaluate, model, spec), "predictions.parquet", model, settings(*people))
+            stage(
+                "evaluate",
+                partial(evaluate, model, spec),
+                "predictions.parquet",
+                model,
+                settings(*people),
+                more,
+            )
     out.write_text("index.html", render("Study", [_index_section(out, *stage) for stage in stages.items()]))
     print(f"Index: {out.place / 'index.html'}")
     return out.write_summary({"stages": stages})

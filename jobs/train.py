@@ -27,7 +27,8 @@ def train(spec: Spec, out: RunFolder, session: Session) -> Summary:
     scale = scale_path(settings, out) if targets_of(spec) == "scale" else None
     spec.require("train", *([] if scale else ["ratings"]))
     model = out.fetch("model")
-    if model.exists() and not is_model(model):
+    was_cut_short = (model / "adapters").is_dir() and (out.place / STATES).exists()
+    if model.exists() and not (is_model(model) or was_cut_short):
         raise InputError(
             f"{model} exists and is not a model, so it will not be replaced. Choose another --out."
         )
@@ -39,7 +40,7 @@ def train(spec: Spec, out: RunFolder, session: Session) -> Summary:
     if session.is_private and workers > hardware.gpus > 0:
         raise InputError(f"train.workers is {workers}, but this machine has {hardware.gpus} GPUs.")
     course = Course.plan(spec, study, scale, out.place / STATES, on_gpu=bool(hardware.gpus), workers=workers)
-    if model.exists() and SavedModel.open(model).identity == course.identity:
+    if is_model(model) and SavedModel.open(model).identity == course.identity:
         console.print("The model is up to date.")
     else:
         console.print(
@@ -66,6 +67,10 @@ def _train(course: "Course", hardware: Hardware, workers: int) -> None:
 
     if course.state_of(course.lessons[0]).exists():
         console.print("Going on from the saved state.")
+    elif any(info.extension == "pt" for info in course.states.listing(recursive=True)):
+        console.print(
+            f"The states in {course.states} are of other data, settings or groups a step. Starting anew."
+        )
     with Progress() as progress:
 
         def show(step: Step) -> None:

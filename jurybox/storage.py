@@ -94,7 +94,13 @@ class Place:
     def copy_to(self, other: "Place") -> None:
         """Copy this file, or every file below this folder."""
         own = self.info()
-        for info in [own] if own.is_file else self.listing(recursive=True):
+        # The deepest first, so that a manifest at the top arrives after what it describes.
+        below = (
+            []
+            if own.is_file
+            else sorted(self.listing(recursive=True), key=lambda info: -info.path.count("/"))
+        )
+        for info in [own] if own.is_file else below:
             if info.is_file:
                 target = other.path + info.path.removeprefix(self.path)
                 if other.is_local:

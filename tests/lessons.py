@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 from jurybox import Scorer, load_spec
-from jurybox.scorer import adapters
+from jurybox.scorer.adapters import Adapters
 from jurybox.scorer.backbone import load_prompter, load_weights
 from jurybox.scorer.batches import epoch_groups
 from jurybox.scorer.course import Course
@@ -36,7 +36,7 @@ def learner_of(course, team=None):
     recipe = course.recipe
     model = load_weights(recipe.backbone, None, course.layout)
     torch.manual_seed(0)
-    trained = [own for own in adapters.attach(model, 4).parameters() if own.requires_grad]
+    trained = Adapters(model, 4).add("sft")
     for own in trained:
         torch.nn.init.normal_(own, std=0.05)
     prompter = load_prompter(recipe.backbone, course.layout)

@@ -60,7 +60,19 @@ def measure(plan: VotePlan, ratings: np.ndarray, seed: int, odd: list[str]) -> d
     return figures | {"the five judges' mean view": (0, agreement(voters.seen.mean(0)))}
 
 
-def through_the_command(plan: VotePlan, ratings: np.ndarray, path: Path, provider: Provider) -> None:
+def pluriharms(folder: Path, url: str) -> tuple[Path, VotePlan, np.ndarray]:
+    """The spec, its plan and each object's rating from 0 to 1."""
+    plan = VotePlan(load_spec(path := pluriharms_study(folder, url, "abcde", history=16)))
+    rated = {(own.person, own.case): own.score / 100 for own in plan.study.ratings}
+    return path, plan, np.array([rated[own] for own in plan.objects.pairs])
+
+
+def through_the_command(folder: Path) -> None:
+    with Provider(keeps_bodies=False) as provider:
+        vote_twice(*pluriharms(folder, provider.url), provider)
+
+
+def vote_twice(path: Path, plan: VotePlan, ratings: np.ndarray, provider: Provider) -> None:
     """The server knows a person by a profile field that is added for it, and a case by its text."""
     voters, place = (
         Voters(ratings, plan.objects.case, 0),
@@ -90,14 +102,11 @@ def through_the_command(plan: VotePlan, ratings: np.ndarray, path: Path, provide
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, Provider(keeps_bodies=False) as provider:
-        path = pluriharms_study(Path(folder), provider.url, "abcde", history=16)
-        plan = VotePlan(load_spec(path))
-        rated = {(own.person, own.case): own.score / 100 for own in plan.study.ratings}
-        ratings = np.array([rated[own] for own in plan.objects.pairs])
+    with tempfile.TemporaryDirectory() as folder:
         if "--command" in sys.argv:
-            through_the_command(plan, ratings, path, provider)
+            through_the_command(Path(folder))
             sys.exit()
+        _, plan, ratings = pluriharms(Path(folder), "http://127.0.0.1:1")
         for odd in ([], ["random"], ["first"]):
             runs = [measure(plan, ratings, seed, odd) for seed in range(SEEDS)]
             print("Five simulated judges", *(f"and one that votes {kind}" for kind in odd))

@@ -16,7 +16,7 @@ import transformers
 
 from jurybox import Person, Rated
 from jurybox.language.loading import load_model
-from jurybox.scorer import adapters
+from jurybox.scorer.adapters import Adapters
 from jurybox.scorer.backbone import load_prompter
 from jurybox.scorer.examples import Example, Lesson
 from jurybox.scorer.layout import Layout
@@ -68,7 +68,7 @@ def main(backbone: str = SMALL) -> None:
     group = [[Example(name, text, 9 * random.random()) for text in texts[:16]] for name in people]
     lesson = Lesson("harm", [], [], [], False, people, {text: Case(text) for text in texts})
     recipe = Recipe.of(Spec(), on_gpu=True)
-    adapted = adapters.attach(model.eval(), recipe.lora_rank)
+    Adapters(model.eval(), recipe.lora_rank).add("bpo")
     learner = Learner(model, prompter, lesson, recipe, Team(), None)
     cases = prompter.cases([Case(text) for text in texts[: 16 if ON_GPU else 3]])
     (reading,) = prompter.readings("harm", people["p"], cases, texts[:16])
@@ -77,9 +77,7 @@ def main(backbone: str = SMALL) -> None:
     def plain() -> None:
         for case in cases:
             tokens = torch.tensor([reading.tokens + case], device=model.device)
-            logits = adapted(input_ids=tokens, logits_to_keep=1, use_cache=False).logits[
-                :, -1, prompter.digits
-            ]
+            logits = model(input_ids=tokens, logits_to_keep=1, use_cache=False).logits[:, -1, prompter.digits]
             expected_digit(logits.float()).sum().backward()
 
     ours = timed(lambda: learner.add_gradients("bpo", 1, [group]), 64, "shared prefixes")

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from datetime import date
 from typing import Any
 
 import jinja2
 
 from jurybox.errors import InputError
 
+_TODAY = date(2025, 1, 1)  # Some templates print the date, which must not change a model's prompts.
+_ASKS_THE_DATE = re.compile(r"""strftime_now\((["'])(.*?)\1\)""")
 _OPEN_THOUGHT = re.compile(r"(?is)Hello\..*[<\[]\|?think\w*\|?[>\]](?!.*[<\[]\|?/think)")
 
 
@@ -16,11 +19,13 @@ class Chat:
         self.tokenizer = tokenizer
         controls = [token for token in tokenizer.get_added_vocab() if len(token.strip()) > 1]
         self._control = re.compile("|".join(map(re.escape, controls)) or "(?!)")
+        template = tokenizer.get_chat_template() if tokenizer.chat_template else ""
+        self._template = _ASKS_THE_DATE.sub(lambda call: repr(_TODAY.strftime(call[2])), template)
 
     def render(self, system: str, user: str) -> str:
         """The prompt up to the first position of the reply, with thinking off."""
         system, user = self.defuse(system), self.defuse(user)
-        if not self.tokenizer.chat_template:
+        if not self._template:
             return f"{self.tokenizer.bos_token or ''}{system}\n\n{user}\n\nReply:\n"
         try:
             return self._apply([{"role": "system", "content": system}, {"role": "user", "content": user}])
@@ -52,5 +57,9 @@ class Chat:
 
     def _apply(self, messages: list[dict[str, str]]) -> str:
         return self.tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
+            messages,
+            tokenize=False,
+            add_generation_prompt=True,
+            enable_thinking=False,
+            chat_template=self._template,
         )

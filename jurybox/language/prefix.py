@@ -45,12 +45,16 @@ class _RecurrentLayer(LinearAttentionLayer):
         return recurrent_states
 
 
+def shares_prefixes(config: Any) -> bool:
+    return config.model_type in PACKED_FAMILIES + FORKED_FAMILIES and all(
+        type(layer) in (DynamicLayer, LinearAttentionLayer) for layer in DynamicCache(config=config).layers
+    )
+
+
 def read_prefix(model: Any, tokens: Tokens) -> Prefix:
-    if not tokens or model.config.model_type not in PACKED_FAMILIES + FORKED_FAMILIES:
+    if not (tokens and shares_prefixes(model.config)):
         return Prefix(tokens, None)
     cache = DynamicCache(config=model.config)
-    if any(type(layer) not in (DynamicLayer, LinearAttentionLayer) for layer in cache.layers):
-        return Prefix(tokens, None)
     cache.layers = [layer if type(layer) is DynamicLayer else _RecurrentLayer() for layer in cache.layers]
     model.base_model(input_ids=torch.tensor([tokens], device=model.device), cache=cache, use_cache=True)
     return Prefix(tokens, cache)

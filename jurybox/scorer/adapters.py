@@ -14,41 +14,56 @@ from transformers.pytorch_utils import Conv1D
 Weights = dict[str, torch.Tensor]
 
 
-def attach(model: Any, rank: int, share_of_layers: float = 1, modules: Sequence[str] = ()) -> Any:
-    """To the linear maps of the last layers of the language model. Gradients stop at the first of them.
+class Adapters:
+    """A model's adapters, of which only the newest trains.
 
-    Only maps named in `modules` are adapted, unless the model has none of those names.
+    Earlier ones stay beside the weights, which equals merging them. In bfloat16 a merge would round most of a
+    small adapter away.
     """
-    layers = [m for m in model.get_decoder().modules() if isinstance(m, GradientCheckpointingLayer)]
-    adapted = {
-        id(m) for layer in layers[-math.ceil(share_of_layers * len(layers)) :] for m in layer.modules()
-    }
-    names = [
-        name
-        for name, module in model.named_modules()
-        if isinstance(module, torch.nn.Linear | Conv1D) and id(module) in adapted
-    ]
-    names = [name for name in names if name.rpartition(".")[2] in modules] or names
-    is_transposed = any(isinstance(module, Conv1D) for module in model.modules())
-    config = peft.LoraConfig(
-        r=rank, lora_alpha=rank, target_modules=names or "all-linear", fan_in_fan_out=is_transposed
-    )
-    return peft.get_peft_model(model, config)
 
+    def __init__(
+        self, model: Any, rank: int, share_of_layers: float = 1, modules: Sequence[str] = ()
+    ) -> None:
+        """On the linear maps of the language model's last layers: those in `modules`, if it has any."""
+        layers = [m for m in model.get_decoder().modules() if isinstance(m, GradientCheckpointingLayer)]
+        last = {
+            id(m) for layer in layers[-math.ceil(share_of_layers * len(layers)) :] for m in layer.modules()
+        }
+        maps = {
+            n: m
+            for n, m in model.named_modules()
+            if isinstance(m, torch.nn.Linear | Conv1D) and id(m) in last
+        }
+        names = [name for name in maps if name.rpartition(".")[2] in modules] or list(maps)
+        is_transposed = any(isinstance(module, Conv1D) for module in maps.values())
+        self._config = peft.LoraConfig(
+            r=rank, lora_alpha=rank, target_modules=names or "all-linear", fan_in_fan_out=is_transposed
+        )
+        self.kinds = sorted({name.rpartition(".")[2] for name in maps})
+        self._model, self._names = model, list[str]()
 
-def snapshot(adapted: Any) -> Weights:
-    weights = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)
-    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in weights.items()}
+    def add(self, name: str) -> list[torch.Tensor]:
+        """Returns the parameters to train."""
+        if self._names:
+            self._adapted.add_adapter(name, self._config)
+        else:
+            self._adapted: Any = peft.get_peft_model(self._model, self._config, name)
+        self._names.append(name)
+        self._adapted.base_model.set_adapter(self._names)
+        for key, parameter in self._model.named_parameters():
+            parameter.requires_grad = "lora_" in key and f".{name}." in key
+            if parameter.requires_grad:
+                parameter.data = parameter.data.float()
+        return [parameter for parameter in self._model.parameters() if parameter.requires_grad]
 
+    def snapshot(self) -> Weights:
+        weights = peft.get_peft_model_state_dict(
+            self._adapted, adapter_name=self._names[-1], save_embedding_layers=False
+        )
+        return {name: tensor.detach().to("cpu", copy=True) for name, tensor in weights.items()}
 
-def restore(adapted: Any, weights: Weights) -> None:
-    peft.set_peft_model_state_dict(adapted, weights)
-
-
-def merge(adapted: Any, weights: Weights) -> None:
-    """Into the model that it was attached to."""
-    restore(adapted, weights)
-    adapted.merge_and_unload()
+    def restore(self, weights: Weights) -> None:
+        peft.set_peft_model_state_dict(self._adapted, weights, self._names[-1])
 
 
 def save_stacked(stages: Sequence[Weights], backbone: str, revision: str | None, folder: Path) -> None:

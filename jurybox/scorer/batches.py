@@ -2,12 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import zip_longest
+from collections.abc import Iterator, Sequence
+from itertools import count, zip_longest
 
 import numpy as np
 
-from jurybox.scorer.examples import Example
+from jurybox.scorer.examples import Example, Lesson
+from jurybox.scorer.recipe import Recipe
 
 Hand = list[Example]  # Some of one person's, which one worker scores behind one prefix.
 Group = list[Hand]
@@ -20,6 +21,12 @@ def by_person(examples: Sequence[Example]) -> list[Hand]:
     return list(lists.values())
 
 
+def epochs_of(lesson: Lesson, recipe: Recipe, stage: str) -> Iterator[list[Group]]:
+    for number in count():
+        random = np.random.default_rng([recipe.seed, stage == "bpo", number])
+        yield epoch_groups(lesson.training, recipe.group_people, recipe.group_cases, random)
+
+
 def epoch_groups(
     examples: Sequence[Example], people: int, cases: int, random: np.random.Generator
 ) -> list[Group]:
@@ -27,9 +34,8 @@ def epoch_groups(
     everyone = by_person(examples)
     everyone = [everyone[i] for i in random.permutation(len(everyone))]
     groups = []
-    for start in range(0, len(everyone), people):
-        members = everyone[start : start + people]
-        most = cases * (people // len(members))  # Where people are few, each gets more hands.
+    for members in _parties(everyone, people * cases, cases):
+        most = cases * max(people // len(members), 1)  # Where people are few, each gets more hands.
         turn: dict[tuple[str, ...], float] = defaultdict(random.random)
         shares = []
         for own in members:
@@ -39,6 +45,19 @@ def epoch_groups(
         for deal in zip_longest(*shares):
             groups.append([hand for own in deal if own for hand in _split(own, math.ceil(len(own) / cases))])
     return [groups[i] for i in random.permutation(len(groups))]
+
+
+def _parties(everyone: Sequence[Hand], size: int, cases: int) -> Iterator[list[Hand]]:
+    """As many people as fill a group: more than asked for, where each has few examples."""
+    members: list[Hand] = []
+    filled = 0
+    for own in everyone:
+        if filled + min(len(own), cases) > size:
+            yield members
+            members, filled = [], 0
+        members.append(own)
+        filled += min(len(own), cases)
+    yield members
 
 
 def _split(examples: Hand, parts: int) -> list[Hand]:

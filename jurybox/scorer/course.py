@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +32,7 @@ class Course:
     data: Mapping[str, str]  # The SHA-256 of each table.
     group_workers: int
     recompute: bool | None
+    named_modules: Sequence[str]  # By the user, so the backbone must have them.
     save_seconds: float
     states: Place
 
@@ -45,7 +46,7 @@ class Course:
         examples = from_scale(study, spec, scale) if scale else from_ratings(study, spec)
         lessons = [plan_lesson(study, name, own, recipe, spec.range) for name, own in examples.items()]
         layout = recipe.layout(spec, context_length(load(transformers.AutoConfig, recipe.backbone)), images)
-        _check_lengths(recipe.backbone, layout, lessons)
+        _check_lengths(recipe.backbone, layout, study, lessons)
         tables = {"cases": spec.cases, "people": spec.people, "ratings": spec.ratings, "scale": scale}
         return cls(
             lessons,
@@ -56,6 +57,7 @@ class Course:
             {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in tables.items() if path},
             group_workers(train, recipe.group_people, workers),
             train.recompute,
+            train.lora_modules or (),
             60 * train.save_minutes,
             states,
         )
@@ -83,11 +85,11 @@ class Course:
         )
 
 
-def _check_lengths(backbone: str, layout: Layout, lessons: list[Lesson]) -> None:
+def _check_lengths(backbone: str, layout: Layout, study: Study, lessons: list[Lesson]) -> None:
     """So that no run fails hours in, on an input that cannot fit."""
     prompter = load_prompter(backbone, layout)
+    tokens = dict(zip(study.cases, prompter.cases(list(study.cases.values())), strict=True))
     for lesson in lessons:
-        tokens = dict(zip(lesson.cases, prompter.cases(list(lesson.cases.values())), strict=True))
         for hand in by_person(lesson.training + lesson.validation + lesson.calibration):
             longest = max((tokens[example.case] for example in hand), key=len)
             prompter.require_room(lesson.criterion, lesson.people[hand[0].person], longest)

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from jurybox.study import NOBODY, Case, Rating, Study
 from jurybox.tables import Table
 
 _MOST_LEVELS = 11
+_FEWEST_A_PERSON = 16
 
 
 class Example(NamedTuple):
@@ -90,8 +92,17 @@ def plan_lesson(
     turn = dict(zip(sorted(study.profiles), random.permutation(len(study.profiles)).tolist(), strict=True))
 
     def some(held: Iterable[Example], most: int) -> list[Example]:
-        """Person by person, since reading a person costs more than scoring a case."""
-        return sorted(held, key=lambda e: (turn[e.person], study.cases[e.case].question, e.case))[:most]
+        """Person by person, since reading a person costs more than scoring a case, but never only one."""
+        ranked = sorted(held, key=lambda e: (turn[e.person], study.cases[e.case].question, e.case))
+        # Each person starts at another case, so that all cases are met.
+        hands = [list(own) for _, own in groupby(ranked, lambda e: e.person)]
+        share = max(_FEWEST_A_PERSON, most // max(len(hands), 1))
+        places = [
+            (place - n * share) % len(own) // share
+            for n, own in enumerate(hands)
+            for place in range(len(own))
+        ]
+        return [ranked[row] for row in sorted(np.argsort(places, kind="stable")[:most])]
 
     training = sorted(example for example in examples if not is_held(example))
     validation = some(filter(is_held, examples), recipe.validation_examples)

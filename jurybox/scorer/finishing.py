@@ -6,6 +6,7 @@ import numpy as np
 
 from jurybox.scorer import adapters
 from jurybox.scorer.backbone import save_prompter
+from jurybox.scorer.batches import epochs_of
 from jurybox.scorer.calibration import HeldOut, calibrate, habits_of
 from jurybox.scorer.course import Course
 from jurybox.scorer.examples import Lesson
@@ -22,14 +23,23 @@ def write_model(course: Course, folder: Path) -> SavedModel:
         )
         stages = [checkpoint["weights"] for checkpoint in state.chosen.values()]
         adapters.save_stacked(stages, recipe.backbone, course.revision, own)
+        seen = {
+            example
+            for stage, checkpoint in state.chosen.items()
+            for groups in [next(epochs_of(lesson, recipe, stage))]
+            for group in groups[: checkpoint["figures"]["chosen_step"] * recipe.groups_a_step]
+            for hand in group
+            for example in hand
+        }
         used = lesson.training + lesson.validation + lesson.calibration
         save_learnt(
             own,
-            *([(e.person, lesson.cases[e.case].label()) for e in part] for part in (used, lesson.training)),
+            *([(e.person, lesson.cases[e.case].label()) for e in part] for part in (used, seen)),
         )
         calibration = calibrate(_held_out(lesson, state), course.layout.range, lesson.is_ordinal)
         results[lesson.criterion] = {
             "training_examples": len(lesson.training),
+            "examples_seen": len(seen),
             "validation_examples": len(lesson.validation),
             "shortened_inputs": state.shortened,
             "examples_a_second": state.examples / state.seconds,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from jurybox.language.prefix import shares_prefixes
 from jurybox.language.recomputing import recomputing
 from jurybox.scorer.backbone import Reader
 from jurybox.scorer.batches import Group, Hand, by_person
@@ -68,7 +69,11 @@ class Learner:
             readings = self._prompter.readings(lesson.criterion, lesson.people[hand[0].person], cases, hidden)
             self.shortened += sum(len(own.rows) for own in readings if own.is_shortened)
             plans.append((readings, cases))
-        tokens = sum(len(own) for readings, cases in plans for own in (*cases, *(r.tokens for r in readings)))
+        is_shared = shares_prefixes(self._reader.model.config)
+        tokens = sum(len(case) for _, cases in plans for case in cases)
+        tokens += sum(
+            len(r.tokens) * (1 if is_shared else len(r.rows)) for readings, _ in plans for r in readings
+        )
         with ExitStack() as stack:
             if torch.is_grad_enabled() and self._recomputes(tokens):
                 stack.enter_context(recomputing(self.model.get_decoder()))

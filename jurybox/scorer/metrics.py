@@ -34,9 +34,7 @@ def measure(predicted: np.ndarray, shared: np.ndarray, tests: Tests, span: tuple
     """`shared` is what `for_everybody` gives. Only `mae` is in the ratings' own units."""
     (low, high), (ratings, people, _) = span, tests
     worst, is_given = np.maximum(ratings - low, high - ratings), ~np.isnan(predicted)
-    errors, shared_errors = (
-        np.where(np.isnan(own), worst, np.abs(own - ratings)) for own in (predicted, shared)
-    )
+    errors, shared_errors = (np.where(is_given, np.abs(own - ratings), worst) for own in (predicted, shared))
     sizes = np.bincount(people)
 
     def over_people(values: np.ndarray) -> float:

@@ -84,7 +84,7 @@ class SavedModel:
             lines += [
                 f"\n## {criterion}\n\n{self.layout.criteria[criterion]}\n",
                 f"- Adapter: `{adapter_folder(Path(), self.layout, criterion)}`",
-                f"- Examples: {result['training_examples']} training, "
+                f"- Examples: {result['examples_seen']} seen of {result['training_examples']} for training, "
                 f"{result['validation_examples']} validation",
                 f"- Inputs that lost history to fit: {result['shortened_inputs']}",
                 f"- {self.calibration(criterion).describe()}",

@@ -119,7 +119,10 @@ def _cases(cases: Any) -> list[Case]:
 
 
 def _load_adapters(saved: SavedModel) -> tuple[Any, Any]:
-    """The model, and the function that switches its adapter. A lone adapter is merged, which is faster."""
+    """The model, and the function that switches its adapter.
+
+    A lone adapter is merged, which is faster, unless bfloat16 would round much of it away.
+    """
     folders = [adapter_folder(saved.folder, saved.layout, criterion) for criterion in saved.layout.criteria]
     for folder in folders:
         if not (folder / "adapter_model.safetensors").is_file():
@@ -127,7 +130,7 @@ def _load_adapters(saved: SavedModel) -> tuple[Any, Any]:
     adapted = peft.PeftModel.from_pretrained(
         load_weights(saved.backbone, saved.revision, saved.layout), folders[0], adapter_name=folders[0].name
     )
-    if len(folders) == 1:
+    if len(folders) == 1 and adapted.dtype == torch.float32:
         return adapted.merge_and_unload(), None
     for folder in folders[1:]:
         adapted.load_adapter(folder, adapter_name=folder.name)

@@ -27,11 +27,15 @@ class State:
 
     @classmethod
     def read(cls, place: Place) -> Self:
-        if not place.exists():
-            return cls()
         try:
+            if not place.exists():
+                return cls()
             with place.open() as stream:
-                return cls(**torch.load(io.BytesIO(stream.read()), "cpu", weights_only=True))
+                contents = stream.read()
+        except OSError as error:
+            raise WorkLeft(f"Cannot read {place}: {error}.") from error
+        try:
+            return cls(**torch.load(io.BytesIO(contents), "cpu", weights_only=True))
         except (OSError, RuntimeError, EOFError, TypeError, pickle.UnpicklingError) as error:
             raise InputError(f"Cannot read {place}. Delete it to train again from the start.") from error
 

@@ -5,18 +5,18 @@ Every step follows from the seed and the saved state alone, so a stopped run end
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from itertools import count, islice
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from jurybox.agreement import pairwise_agreement
-from jurybox.errors import InputError
-from jurybox.scorer import adapters
+from jurybox.errors import InputError, suggest
+from jurybox.scorer.adapters import Adapters
 from jurybox.scorer.backbone import load_prompter, load_weights
-from jurybox.scorer.batches import Group, epoch_groups
+from jurybox.scorer.batches import epochs_of
 from jurybox.scorer.course import Course
 from jurybox.scorer.examples import Lesson
 from jurybox.scorer.learner import Learner, components_of
@@ -51,29 +51,39 @@ class Trainer:
         model = load_weights(recipe.backbone, course.revision, course.layout, recipe.bf16)
         prompter = load_prompter(recipe.backbone, course.layout)
         learner = Learner(model, prompter, self._lesson, recipe, self._team, course.recompute)
+        adapters = Adapters(model, recipe.lora_rank, recipe.lora_layers, recipe.lora_modules)
+        for kind in set(course.named_modules) - set(adapters.kinds):
+            raise InputError(
+                f"train.lora_modules: the backbone has no {kind!r}. {suggest(kind, adapters.kinds)}"
+            )
         for stage in recipe.stages():
             torch.manual_seed(2 * recipe.seed + (stage == "bpo"))  # Also gives every worker the same adapter.
-            adapted = adapters.attach(model, recipe.lora_rank, recipe.lora_layers, recipe.lora_modules)
+            trained = adapters.add(stage)
             if stage not in state.chosen:
-                state.chosen[stage] = self._train_stage(stage, learner, adapted)
+                state.chosen[stage] = self._train_stage(stage, learner, adapters, trained)
                 state.step, state.weights, state.optimizer, state.best = 0, {}, {}, None
                 self._save()
-            adapters.merge(adapted, state.chosen[stage]["weights"])
+            adapters.restore(state.chosen[stage]["weights"])
         state.calibration_digits = expected_digit(learner.held_out_logits(self._lesson.calibration)).tolist()
         self._save()
 
-    def _train_stage(self, stage: str, learner: Learner, adapted: Any) -> Checkpoint:
+    def _train_stage(
+        self, stage: str, learner: Learner, adapters: Adapters, trained: list[torch.Tensor]
+    ) -> Checkpoint:
         state, recipe = self._state, self._recipe
-        groups_an_epoch = len(self._epoch(stage, 0))
+        groups_an_epoch = len(next(epochs_of(self._lesson, recipe, stage)))
         steps = recipe.steps(stage, groups_an_epoch)
         # After each epoch, and at least twice.
         between_checks = min(math.ceil(groups_an_epoch / recipe.groups_a_step), math.ceil(steps / 2))
-        trained = [parameter for parameter in adapted.parameters() if parameter.requires_grad]
         optimizer = torch.optim.AdamW(trained, recipe.learning_rate, weight_decay=0, fused=True)
         if state.step:
-            adapters.restore(adapted, state.weights)
+            adapters.restore(state.weights)
             optimizer.load_state_dict(state.optimizer)
-        groups = islice(self._groups(stage), state.step * recipe.groups_a_step, None)
+        groups = islice(
+            chain.from_iterable(epochs_of(self._lesson, recipe, stage)),
+            state.step * recipe.groups_a_step,
+            None,
+        )
         warm_up = math.ceil(steps / 10)
         for step in range(state.step + 1, steps + 1):
             start, own = time.monotonic(), list(islice(groups, recipe.groups_a_step))
@@ -91,10 +101,10 @@ class Trainer:
             state.examples += sum(len(hand) for group in own for hand in group)
             state.seconds += time.monotonic() - start
             if step % between_checks == 0 or step == steps:
-                latest = self._validate(stage, steps, learner, adapted)
+                latest = self._validate(stage, steps, learner, adapters)
                 state.best = max(state.best or latest, latest, key=_merit)
             if self._team.rank == 0 and time.monotonic() - self._saved_at >= self._course.save_seconds:
-                state.weights, state.optimizer = adapters.snapshot(adapted), optimizer.state_dict()
+                state.weights, state.optimizer = adapters.snapshot(), optimizer.state_dict()
                 self._save()
             accuracy = state.best["figures"]["validation_accuracy"] if state.best else None
             speed = state.examples / state.seconds
@@ -102,17 +112,7 @@ class Trainer:
         assert state.best
         return state.best
 
-    def _epoch(self, stage: str, number: int) -> list[Group]:
-        random = np.random.default_rng([self._recipe.seed, stage == "bpo", number])
-        return epoch_groups(
-            self._lesson.training, self._recipe.group_people, self._recipe.group_cases, random
-        )
-
-    def _groups(self, stage: str) -> Iterator[Group]:
-        for number in count():
-            yield from self._epoch(stage, number)
-
-    def _validate(self, stage: str, steps: int, learner: Learner, adapted: Any) -> Checkpoint:
+    def _validate(self, stage: str, steps: int, learner: Learner, adapters: Adapters) -> Checkpoint:
         examples = self._lesson.validation
         logits = learner.held_out_logits(examples)
         targets = np.array([example.target for example in examples])
@@ -123,7 +123,7 @@ class Trainer:
             "validation_accuracy": pairwise_agreement(digits, targets, components_of(examples)),
             "validation_loss": learner.loss(stage, logits, examples).item(),
         }
-        return {"figures": figures, "weights": adapters.snapshot(adapted)}
+        return {"figures": figures, "weights": adapters.snapshot()}
 
     def _save(self) -> None:
         if self._team.rank == 0:

@@ -14,6 +14,7 @@ import yaml
 from jobs.cli import main
 from jurybox import InputError, Person, Rated, load_spec
 from jurybox.language.loading import load_model, load_tokenizer
+from jurybox.scorer.adapters import Adapters
 from jurybox.scorer.backbone import Reader
 from jurybox.scorer.batches import by_person
 from jurybox.scorer.calibration import habits_of
@@ -112,6 +113,7 @@ def test_either_stage_runs_alone_and_shortened_inputs_are_counted(tmp_path, tiny
     scorer = train_course(course := plan(path), tmp_path)
     (result,) = scorer.saved.results.values()
     assert (list(result["stages"]), result["shortened_inputs"]) == ([kept], 7)
+    assert (result["examples_seen"], result["training_examples"]) == (7, 56)
     assert course.data["ratings"] == hashlib.sha256((tmp_path / "ratings.csv").read_bytes()).hexdigest()
     assert course.data["ratings"] in (tmp_path / "README.md").read_text()
 
@@ -232,3 +234,19 @@ def test_train_replaces_nothing_but_a_model(tmp_path, capsys):
     (tmp_path / "model" / "train" / "model" / "subjudge.json").touch()
     assert main(["train", str(rated_study(tmp_path, "unused")), "--out", str(tmp_path)]) == 2
     assert "is not a model" in capsys.readouterr().err
+
+
+def test_bfloat16_keeps_the_whole_of_a_small_first_adapter(tiny_llama):
+    model = load_model(tiny_llama, bf16=True)
+    adapters, before = Adapters(model, 4), model.model.layers[0].mlp.up_proj.weight.clone()
+    for parameter in adapters.add("sft"):
+        torch.nn.init.constant_(parameter, 0.001)
+    trained, layer = adapters.add("bpo"), model.model.layers[0].mlp.up_proj
+    assert {own.dtype for own in trained} == {torch.float32} and torch.equal(layer.weight, before)
+    layer.weight.data.zero_()
+    assert layer(torch.ones(32, dtype=torch.bfloat16)).tolist() == pytest.approx([32 * 4e-6] * 64, rel=0.01)
+
+
+def test_a_mistyped_module_is_named(tmp_path, tiny_llama):
+    with pytest.raises(InputError, match="Did you mean 'v_proj'"):
+        train(tmp_path, tiny_llama, lora_modules=["v_prj"])

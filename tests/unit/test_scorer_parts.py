@@ -1,5 +1,6 @@
 import math
 import re
+from collections import Counter
 from itertools import permutations
 
 import numpy as np
@@ -105,7 +106,7 @@ def test_an_epoch_holds_every_example_once(cells, people, cases):
     examples = sorted(Example(str(person), str(case), 0) for person, case in cells)
     batches = epoch_groups(examples, people, cases, np.random.default_rng(0))
     assert sorted(example for batch in batches for own in batch for example in own) == examples
-    assert all(len(batch) <= people and max(map(len, batch)) <= cases for batch in batches)
+    assert all(sum(map(len, batch)) <= people * cases and max(map(len, batch)) <= cases for batch in batches)
 
 
 def test_scale_targets_span_each_component_and_skip_test_pairs(tmp_path):
@@ -159,3 +160,19 @@ def test_on_gpus_a_group_is_the_papers_64_and_the_history_is_long(workers, group
         80,
     )
     assert Recipe.of(Spec(history=16), on_gpu=True).history == 16
+
+
+def test_few_people_with_many_cases_all_validate_and_many_with_few_share_groups():
+    cases, recipe = {str(n): Case(f"text {n}") for n in range(2000)}, Recipe.of(Spec(), on_gpu=False)
+    examples = [Example(person, case, int(case) % 9) for person in "pqrs" for case in cases]
+    lesson = plan_lesson(Study(cases, dict.fromkeys("pqrs", {}), []), "c", examples, recipe, (0, 9))  # noqa: RUF024
+    assert Counter(e.person for e in lesson.validation) == dict.fromkeys("pqrs", 48)
+    assert len({e.case for e in lesson.validation}) == 192
+    groups = epoch_groups([Example(str(n), "x", n) for n in range(64)], 1, 16, np.random.default_rng(0))
+    assert list(map(len, groups)) == [16] * 4
+
+
+def test_a_template_that_prints_the_date_gives_one_prompt_for_ever():
+    tokenizer = tiny_tokenizer()
+    tokenizer.chat_template += "{{ strftime_now('%Y') }}"
+    assert Chat(tokenizer).render("a", "b").endswith("2025")
