@@ -114,7 +114,7 @@ def _work(config: dict[str, Any]) -> None:
     try:
         for lesson in course.lessons:
             Trainer(course, lesson, on_step).run()
-            gc.collect()  # Frees the merged backbone before the next one loads.
+            gc.collect()  # Frees the backbone before the next one loads.
     except InputError as error:
         steps.put(error)
         # A retry cannot help, but only a failure frees other workers that may be waiting for this one.

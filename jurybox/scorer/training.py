@@ -1,4 +1,4 @@
-"""Training one criterion's adapter: digit SFT, a merge, then BPO with a fresh adapter.
+"""Training one criterion's adapter: digit SFT, then BPO with a fresh adapter on top of it.
 
 Every step follows from the seed and the saved state alone, so a stopped run ends as it would have.
 """

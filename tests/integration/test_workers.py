@@ -38,7 +38,7 @@ def test_four_workers_in_two_groups_give_the_gradients_of_one_process(tmp_path, 
     settings = {"group_people": 4, "group_cases": 3, "group_workers": 2, "accumulate": 2}
     path = rated_study(tmp_path, tiny_llama, **settings)
     torch.multiprocessing.spawn(worker, (path,), nprocs=4)
-    course = plan(path)
+    course = plan(path, workers=4)
     expected = {stage: plain_gradients(course, stage, uneven_groups(course)) for stage in ("sft", "bpo")}
     for rank in range(4):
         torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), expected, atol=1e-5, rtol=1e-4)
