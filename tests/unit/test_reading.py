@@ -104,7 +104,7 @@ def test_names_stay_text_and_paths_follow_the_spec(tmp_path):
         (("ann", "c9", 5, "train"), "unknown case 'c9'"),
         (("bob", "c2", 5, "train"), "unknown person 'bob'"),
         (("ann", "c2", 101, "train"), "outside the spec's range"),
-        (("ann", "c2", 5, "dev"), "neither 'train' nor 'test'"),
+        (("ann", "c2", 5, "dev"), "not 'train', 'validation' or 'test'"),
         (("ann", "c1", 5, "test"), "already in row 2"),
     ],
 )
