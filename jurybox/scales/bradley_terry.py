@@ -151,7 +151,8 @@ class BradleyTerry:
         self._gap_variances = self.rough_variances[self._evidence.a] + self.rough_variances[self._evidence.b]
         for name, block in self._blocks.items() if learn_spreads else ():  # MacKay's update.
             squares = self._parameters[block] @ self._parameters[block] + _ITS_WEIGHT * _USUAL_SPREAD**2
-            self.spreads[name] = float(np.sqrt(squares / (determined[name] + _ITS_WEIGHT)))
+            # A judge that never contradicts itself would else stretch the scale without end.
+            self.spreads[name] = min(float(np.sqrt(squares / (determined[name] + _ITS_WEIGHT))), PLAIN_SPREAD)
 
     def _learn_sharpness(self, model: Logistic, chances: np.ndarray) -> None:
         """The gaps' uncertainty counts, or a judge would gain from ratings fitted to its own votes."""

@@ -232,3 +232,10 @@ def test_more_wins_never_lower_a_rating_or_blur_it(judge, others):
     rows = [top(losses) for losses in (200, 50, 5, 0)]
     assert [row["rating"] for row in rows] == sorted(row["rating"] for row in rows)
     assert min(row["low"] for row in rows) > 1550
+
+
+@pytest.mark.parametrize("votes", [2, 10, 40])
+def test_a_judge_that_never_contradicts_itself_gives_a_scale_of_sane_size(votes):
+    table, truth = personal(np.random.default_rng(0), people=3, cases=20, votes=votes, judges=1)
+    scale = fit_scale(table | {"winner": np.where(truth[table["a"]] > truth[table["b"]], "a", "b")})
+    assert scale["low"].to_numpy().min() > -5000 and scale["high"].to_numpy().max() < 8000
