@@ -30,3 +30,10 @@ train:
   bpo_epochs: 6
   group_people: 3
   validation: 0.25
+  # These reviews turn on single words, and the backbone already reads their mood after "Score: ".
+  word_dropout: 0
+  opening: "Score: "
+  lora_layers: 1
+  lora_modules: []
+  lora_rank: 8
+  learning_rate: 0.002
