@@ -1,76 +1,131 @@
-"""SubJudge as a Ray Serve deployment."""
+"""SubJudge on Ray Serve: replicas that hold people, and the way to the right one."""
 
 import asyncio
 import logging
 import re
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+import secrets
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import pydantic
+import ray
 from ray import serve
-from starlette.requests import Request
-from starlette.responses import JSONResponse
+from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
 
-from cluster.session import Hardware
+from jurybox.endpoint.app import build_app
+from jurybox.endpoint.replica import Replica
+from jurybox.endpoint.settings import Settings, key_for, read_people
+from jurybox.engine.queries import Answer, Overloaded, Query
 from jurybox.errors import InputError
-from jurybox.scorer import api
 from jurybox.spec import explain
 
-_ROUTES = {"/v1/score": "POST", "/healthz": "GET"}
+_MOST_REQUESTS = 512  # In a replica, which refuses sooner if they are long; and as many again on the way.
+_SENDS = 20
+_OUTAGE_SECONDS = 600  # Time for a lost replica's successor to load, and for a long request.
+_HEALTH_SECONDS = 5
+_LOGS = {"log_level": logging.ERROR, "enable_access_log": False}
 
 
-class SubJudge:
-    def __init__(self, folders: Sequence[Path]) -> None:
-        from jurybox.scorer.scorer import Scorer
-
-        self._scorers = [Scorer.load(folder) for folder in folders]
-        # One thread owns the models, which leaves the event loop free for health checks.
-        self._model_thread = ThreadPoolExecutor(1)
-
-    async def __call__(self, request: Request) -> JSONResponse:
-        if (method := _ROUTES.get(request.url.path)) != request.method:
-            return _refusal(405 if method else 404, "The routes are POST /v1/score and GET /healthz.")
-        if method == "GET":
-            return JSONResponse({"status": "ok", "criteria": [c for s in self._scorers for c in s.criteria]})
-        body = bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > api.MOST_BODY_BYTES:
-                return _refusal(413, f"The body is over {api.MOST_BODY_BYTES:,} bytes.")
-        try:
-            wanted = api.ScoreRequest.model_validate_json(body)
-            scoring = self._model_thread.submit(api.answer, self._scorers, wanted)
-            return JSONResponse(await asyncio.wrap_future(scoring))
-        except pydantic.ValidationError as error:
-            return _refusal(422, explain(error))
-        except InputError as error:
-            return _refusal(422, str(error))
+@serve.deployment(
+    max_ongoing_requests=_MOST_REQUESTS,
+    max_queued_requests=_MOST_REQUESTS,
+    max_surge_percent=25,
+    max_constructor_retry_count=3,
+    graceful_shutdown_timeout_s=120,
+    graceful_shutdown_wait_loop_s=0.2,
+    health_check_period_s=2,
+    logging_config=_LOGS,
+    request_router_config={
+        "request_router_class": "ray.serve.experimental.consistent_hash_router.ConsistentHashRouter"
+    },
+)
+class SubJudge(Replica):
+    async def __init__(self, settings: Settings) -> None:  # type: ignore[misc]
+        super().__init__(settings)
+        self._watching = asyncio.create_task(self.watch())
 
 
-def _refusal(status: int, cause: str) -> JSONResponse:
-    return JSONResponse({"error": cause}, status)
+class _Replicas:
+    def __init__(self, handle: Any, settings: Settings) -> None:
+        self._handle, self._max_wait = handle, settings.max_wait
+
+    async def score(self, query: Query) -> Answer:
+        """Goes to the replica that holds the person. If that one is full, another may take it."""
+        person = query.person
+        for session in (person.digest if person.profile or person.history else None, None):
+            handle = self._handle.options(method_name="score", session_id=session or secrets.token_hex(8))
+            result = await self._call(lambda: handle.remote(query))  # noqa: B023
+            if not isinstance(result, Overloaded):
+                break
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    async def describe(self) -> dict[str, Any]:
+        async with asyncio.timeout(_HEALTH_SECONDS):
+            result = await self._call(self._handle.describe.remote)
+        return {} if isinstance(result, Overloaded) else result
+
+    async def _call(self, send: Callable[[], Awaitable[Any]]) -> Any:
+        """Scoring changes nothing, so a request whose replica was lost is sent again."""
+        for turn in range(_SENDS):
+            try:
+                async with asyncio.timeout(_OUTAGE_SECONDS + self._max_wait):
+                    return await send()
+            except BackPressureError:
+                return Overloaded(1)
+            except (ray.exceptions.RayActorError, DeploymentUnavailableError):
+                await asyncio.sleep(0.1 * turn)
+        raise TimeoutError
 
 
-def deploy(folders: Sequence[Path], port: int, hardware: Hardware) -> None:
-    """Serve on the head's loopback, until `undeploy` or the end of the cluster."""
-    if serve.status().proxies:
-        raise InputError("Ray Serve already runs on this cluster, and its address may be open to others.")
-    logs = {"log_level": logging.ERROR, "enable_access_log": False}
-    logging.getLogger("ray.serve").setLevel(logging.ERROR)
-    serve.start(
-        proxy_location="HeadOnly", http_options={"host": "127.0.0.1", "port": port}, logging_config=logs
-    )
-    deployment = serve.deployment(SubJudge, max_ongoing_requests=128, ray_actor_options=hardware.one_device())
+@serve.deployment(
+    max_ongoing_requests=4 * _MOST_REQUESTS, ray_actor_options={"num_cpus": 0}, logging_config=_LOGS
+)
+@serve.ingress()
+class Gateway:
+    """The HTTP side as a deployment, behind Serve's proxies."""
+
+    def __init__(self, handle: Any, settings: Settings) -> None:
+        host = serve.context._get_global_client().get_serve_details()["http_options"]["host"]
+        self._app = build_app(_Replicas(handle, settings), read_people(settings.people), key_for(host))
+
+    def __serve_build_asgi_app__(self) -> Any:
+        return self._app
+
+
+def application(args: dict[str, Any]) -> Any:
+    """For `serve deploy`: see cluster/serve.yaml."""
     try:
-        serve.run(deployment.bind(folders), name="jurybox", logging_config=logs)
-    except BaseException as error:
-        undeploy()
-        # Serve hands back a replica's failure as text only.
-        if cause := re.search(r"jurybox\.errors\.InputError: (.*)", str(error)):
-            raise InputError(cause[1]) from None
-        raise
+        settings = Settings.model_validate(args)
+    except pydantic.ValidationError as error:
+        raise InputError(f"args: {explain(error)}") from None
+    return Gateway.bind(SubJudge.bind(settings), settings)
 
 
-def undeploy() -> None:
-    serve.shutdown()
+@contextmanager
+def deployed(settings: Settings, device: dict[str, float], counts: tuple[int, int]) -> Iterator[_Replicas]:
+    """Replicas with no route, so that no proxy of the cluster can reach them."""
+    logging.getLogger("ray.serve").setLevel(logging.ERROR)
+    name = f"jurybox-{secrets.token_hex(4)}"
+    scaling = {"min_replicas": counts[0], "max_replicas": counts[1], "target_ongoing_requests": 8}
+    replicas = SubJudge.options(
+        ray_actor_options=device, autoscaling_config=scaling | {"upscale_delay_s": 10}
+    )
+    if not serve.status().proxies:
+        serve.start(proxy_location="Disabled")
+    try:
+        try:
+            handle = serve.run(replicas.bind(settings), name=name, route_prefix=None, logging_config=_LOGS)
+        except RuntimeError as error:
+            # Serve hands back a replica's failure as text only.
+            if cause := re.search(r"jurybox\.errors\.InputError: (.*)", str(error)):
+                raise InputError(cause[1]) from None
+            raise
+        yield _Replicas(handle, settings)
+    finally:
+        with suppress(ray.exceptions.RayError):
+            serve.delete(name)
+            if not (serve.status().applications or serve.status().proxies):
+                serve.shutdown()

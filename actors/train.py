@@ -14,8 +14,8 @@ from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.util.queue import Empty, Queue
 
+from cluster.hardware import Hardware
 from cluster.placement import node_by_node
-from cluster.session import Hardware
 from jurybox.errors import InputError, WorkLeft
 from jurybox.scorer.course import Course
 from jurybox.scorer.training import Step, Trainer
@@ -34,6 +34,9 @@ def train_on_ray(
 ) -> None:
     """Leaves every lesson's finished state in `course.states`, which every node must be able to reach."""
     cpus, states = _cpus_a_worker(hardware, workers), course.states / course.identity
+    hardware.require_room(
+        {"num_cpus": cpus} | ({"num_gpus": 1} if hardware.gpus else {}), workers, "train.workers"
+    )
     name = f"ray-{secrets.token_hex(6)}"  # The trainer resumes by itself, whatever Ray remembers.
     with _relayed(on_step) as steps:
         trainer = TorchTrainer(

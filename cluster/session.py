@@ -8,20 +8,11 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
+from cluster.hardware import Hardware
 from cluster.private import PRIVATE_ENVIRONMENT, private_home
 from jurybox.errors import InputError
-
-
-class Hardware(NamedTuple):
-    cpus: int
-    gpus: int
-    cpus_a_node: int  # Of the largest node.
-
-    def one_device(self) -> dict[str, float]:
-        """What a copy of a model asks for: a GPU where there are any, else the cores of one node."""
-        return {"num_gpus": 1} if self.gpus else {"num_cpus": self.cpus_a_node}
 
 
 class Session:
@@ -52,16 +43,12 @@ class Session:
             )
 
     def connect(self) -> Hardware:
-        import ray
-
         if not self._connected:
             on_terminate = signal.getsignal(signal.SIGTERM)
             self._start() if self.is_private else self._join()
             signal.signal(signal.SIGTERM, on_terminate)  # Ray's own prints a stack dump and exits at once.
             self._connected = True
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        cpus = [int(node.get("CPU", 0)) for node in nodes]
-        return Hardware(max(sum(cpus), 1), int(sum(node.get("GPU", 0) for node in nodes)), max(*cpus, 1))
+        return Hardware.of_cluster()
 
     def _start(self) -> None:
         scratch = tempfile.TemporaryDirectory(prefix="jurybox-", dir="/tmp", ignore_cleanup_errors=True)

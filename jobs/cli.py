@@ -16,7 +16,7 @@ from jurybox.errors import InputError, WorkLeft
 _IN_A_FOLDER = {
     "table": ["scores.parquet", "texts.parquet", "answers.parquet"],
     "votes": ["votes.parquet"],
-    "model": ["model"],
+    "model": ["model", "train/model"],
 }
 
 
@@ -49,10 +49,6 @@ def _run(command: str, arguments: dict[str, Any]) -> None:
         for name, inside in _IN_A_FOLDER.items():
             if name in arguments:
                 arguments[name] = stack.enter_context(Place.of(arguments[name]).readable(inside))
-        if "models" in arguments:
-            arguments["models"] = [
-                stack.enter_context(Place.of(model).readable(["model"])) for model in arguments["models"]
-            ]
         session = Session()
         if "out" in arguments:
             place = Place.of(arguments["out"])
@@ -153,9 +149,25 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--judge", dest="judges", action="append", default=[], metavar="NAME", help="also have it score them"
     )
-    serve = add("serve", "serve trained models on loopback at POST /v1/score")
+    serve = add("serve", "serve trained models at POST /v1/score")
     serve.add_argument("models", nargs="+", metavar="MODEL", help=inputs["model"])
     serve.add_argument("--port", type=_natural, default=8000, help="default: 8000; 0 takes any free one")
+    serve.add_argument("--host", default="127.0.0.1", help="any other than loopback needs JURYBOX_API_KEY")
+    serve.add_argument(
+        "--people", type=Path, metavar="FILE", help="who may be sent by id: a spec, or a table of profiles"
+    )
+    serve.add_argument("--replicas", type=_span, metavar="N|MIN:MAX", help="default: by the load")
+    serve.add_argument("--watch", action="store_true", help="take in a model when its folder changes")
+    serve.add_argument("--cache-gb", type=_amount, metavar="GB", help="of people's states in each replica")
+    serve.add_argument(
+        "--max-wait",
+        type=_amount,
+        default=30,
+        metavar="SECONDS",
+        help="of waiting work, before 429; default: 30",
+    )
+    serve.add_argument("--precision", choices=["float32", "bfloat16"], help="default: the quickest")
+    serve.add_argument("--compile", action="store_true", help="use torch.compile, which starts slowly")
     return parser
 
 
@@ -177,3 +189,10 @@ def _amount(text: str) -> float:
 
 def _counts(text: str) -> list[int] | str:
     return text if text == "auto" else [_natural(count) for count in _names(text)]
+
+
+def _span(text: str) -> tuple[int, int]:
+    counts = [_natural(count) for count in text.split(":", 1)]
+    if not 0 < counts[0] <= counts[-1]:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count or a span such as 1:4")
+    return counts[0], counts[-1]

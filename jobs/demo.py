@@ -11,6 +11,7 @@ from jobs.progress import console
 from jobs.run import run
 from jobs.scale import describe_scale
 from jobs.serve import endpoint
+from jurybox.endpoint.settings import key_for
 from jurybox.folder import RunFolder, Summary
 from jurybox.spec import load_spec
 from jurybox.study import load_study
@@ -33,8 +34,9 @@ def demo(out: RunFolder, session: Session) -> Summary:
         "person": {"profile": person.profile, "history": [rated._asdict() for rated in person.history]},
         "cases": [{"text": text} for text in _NEW_REVIEWS],
     }
-    with endpoint([out.path / "train" / "model"], 0, session) as url:
-        request = urllib.request.Request(f"{url}/v1/score", json.dumps(body).encode())
+    key = {"Authorization": f"Bearer {key_for('localhost')}"}
+    with endpoint([str(out.place / "train/model")], 0, session) as url:
+        request = urllib.request.Request(f"{url}/v1/score", json.dumps(body).encode(), key)
         without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with without_proxy.open(request, timeout=300) as response:
             scores = json.load(response)["scores"]

@@ -8,13 +8,14 @@ import pyarrow as pa
 
 from cluster.session import Session
 from jobs.judging import Judging, count_statuses
-from jobs.score import calibrated, open_inputs, predict, predictions_table
+from jobs.score import calibrated, open_inputs, predict
 from jurybox.errors import InputError, suggest
 from jurybox.folder import RunFolder, Summary
 from jurybox.report.evaluation import evaluation_sections, predictors
 from jurybox.report.page import render
 from jurybox.scales.direct import DirectPlan
 from jurybox.scorer.evaluation import JUDGE, SCORER, evaluate_criterion
+from jurybox.scorer.predicting import Wanted
 from jurybox.spec import Spec
 from jurybox.study import Cell, Study
 
@@ -47,7 +48,9 @@ def evaluate(
     predictions, spending = (
         _ask_judges(spec, study, list(tests), judges, out, session) if judges else ({}, {})
     )
-    predictions[SCORER], shortened = predict(saved, study, list(tests), session)
+    wanted = Wanted.of(spec, study, tests)
+    scored, shortened = predict(saved, study, wanted, out, session)
+    predictions[SCORER] = dict(zip(tests, scored.tolist(), strict=True))
     metrics = {
         criterion: evaluate_criterion(
             [rating for rating in study.ratings if rating.criterion == criterion],
@@ -57,7 +60,7 @@ def evaluate(
         )
         for criterion, own in cells.items()
     }
-    table = predictions_table(predictions[SCORER]).append_column(
+    table = pa.concat_tables(wanted.tables(scored)).append_column(
         "rating", pa.array(tests.values(), pa.float64())
     )
     out.write_table("predictions.parquet", table)

@@ -160,7 +160,7 @@ class Judging:
     def _tariffs(self, judges: Iterable[str]) -> dict[str, Tariff | None]:
         tariffs: dict[str, Tariff | None] = dict.fromkeys(judges, Tariff.of(Price(input=0, output=0)))
         for name in tariffs:
-            if not self._spec.judges[name].local:
+            if not (self._spec.judges[name].local or self._spec.judges[name].is_served):
                 from jurybox.judging.catalogue import tariff_of  # Importing litellm takes seconds.
 
                 tariffs[name] = tariff_of(self._spec.judges[name])

@@ -1,25 +1,29 @@
 """`jurybox score`: score a study's people and cases with a trained model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-import pyarrow as pa
+import numpy as np
 
 from cluster.session import Session
 from jobs.extras import require_extra
-from jobs.progress import Progress
+from jobs.progress import Progress, console
+from jurybox.engine.bulk import Bulk, Scored
 from jurybox.folder import RunFolder, Summary
-from jurybox.mapping import Map
-from jurybox.scorer.predicting import PartScorer, check_compatible, split_by_person, wanted_cells
+from jurybox.scorer.predicting import Wanted, check_compatible
 from jurybox.scorer.saved import SavedModel
 from jurybox.spec import Spec
-from jurybox.study import Cell, Study, load_study
+from jurybox.study import Study, load_study
+
+_SAVED = ".scores"
+_MOST_ACTORS = 256
 
 
 def score(model: Path, spec: Spec, out: RunFolder, session: Session) -> Summary:
     saved, spec, study = open_inputs(model, spec, "score")
-    scores, shortened = predict(saved, study, wanted_cells(spec, study), session)
-    out.write_table("predictions.parquet", predictions_table(scores))
+    wanted = Wanted.by_spec(spec, study)
+    scores, shortened = predict(saved, study, wanted, out, session)
+    out.write_tables("predictions.parquet", wanted.tables(scores))
     summary = out.write_summary(
         {"predictions": len(scores), "shortened_inputs": shortened, "calibrated": calibrated(saved, spec)}
     )
@@ -27,7 +31,7 @@ def score(model: Path, spec: Spec, out: RunFolder, session: Session) -> Summary:
         f", {name} uncalibrated" for name, is_so in summary["calibrated"].items() if not is_so
     )
     print(f"Predictions: {out.place / 'predictions.parquet'} ({len(scores):,} scores{uncalibrated})")
-    if not scores:
+    if not len(scores):
         print("Every pair already has a rating. List the pairs to score in `pairs`.")
     return summary
 
@@ -43,38 +47,39 @@ def open_inputs(model: Path, spec: Spec, command: str) -> tuple[SavedModel, Spec
 
 
 def predict(
-    saved: SavedModel, study: Study, cells: Sequence[Cell], session: Session
-) -> tuple[dict[Cell, float], int]:
+    saved: SavedModel, study: Study, wanted: Wanted, out: RunFolder, session: Session
+) -> tuple[np.ndarray, int]:
     """The scores, and how many of their inputs lost history."""
-    parts, shortened = split_by_person(study, cells), 0
-    scores: dict[Cell, float] = {}
-    with Progress() as progress:
-        for part, (own, count) in zip(parts, _spread(session)(PartScorer(saved.folder), parts), strict=True):
-            scores.update(zip(part.cells, own, strict=True))
-            shortened += count
-            progress.show("scoring", len(scores), len(cells))
+    bulk = Bulk(saved, study, wanted, out.place / _SAVED)
+    if bulk.done:
+        console.print(f"{bulk.done:,} of {bulk.total:,} scores are already saved.")
+    try:
+        with Progress() as progress:
+            for scored in _spread(bulk, session):
+                bulk.record(scored)
+                progress.show("scoring", bulk.done, bulk.total)
+    finally:
+        bulk.save()
+    scores, shortened = bulk.finish()
     if shortened:
         print(f"{shortened:,} inputs lost history to fit {saved.layout.max_tokens:,} tokens.")
-    return {cell: scores[cell] for cell in cells}, shortened
-
-
-def predictions_table(scores: dict[Cell, float]) -> pa.Table:
-    names = ["person", "case", "criterion"]
-    columns = {
-        name: pa.array([cell[i] or None for cell in scores], pa.string()) for i, name in enumerate(names)
-    }
-    return pa.table(columns | {"score": pa.array(scores.values(), pa.float64())})
+    return scores, shortened
 
 
 def calibrated(saved: SavedModel, spec: Spec) -> dict[str, bool]:
     return {criterion: saved.calibration(criterion).ratings > 0 for criterion in spec.criteria}
 
 
-def _spread(session: Session) -> Map:
-    """On one machine a single process uses every core; on a cluster each GPU or node gets a copy."""
+def _spread(bulk: Bulk, session: Session) -> Iterator[Scored]:
+    """One process uses every core of one machine. Several GPUs or nodes get a copy of the model each."""
+    if not (parts := bulk.parts()):
+        return iter([])
     if session.is_private:
-        return map
-    hardware = session.connect()
-    from cluster.tasks import TaskMap
+        import torch
 
-    return TaskMap(**hardware.one_device())
+        if len(parts) == 1 or torch.cuda.device_count() < 2:
+            return map(bulk.scorer, parts)
+    hardware = session.connect()
+    from actors.score import score_on_ray
+
+    return score_on_ray(bulk.scorer, parts, hardware.one_device(), _MOST_ACTORS)

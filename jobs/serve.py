@@ -1,44 +1,98 @@
 """`jurybox serve`: host trained models on Ray Serve."""
 
 import socket
+import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import pydantic
 
 from cluster.session import Session
 from jobs.extras import require_extra
 from jobs.progress import console
-from jurybox.errors import InputError
-from jurybox.scorer.api import criteria_owners
-from jurybox.scorer.saved import SavedModel
+from jurybox.endpoint.settings import Settings, key_for, read_people
+from jurybox.engine.queries import layouts_by_criterion
+from jurybox.errors import InputError, WorkLeft
+from jurybox.scorer.saved import MODEL_FOLDERS, SavedModel
+from jurybox.spec import explain
+from jurybox.storage import Place
+
+_MOST_REPLICAS = 8
+_DRAINING_SECONDS = 30
 
 
-def serve(models: Sequence[Path], port: int, session: Session) -> None:
-    # Around start-up too: the endpoint answers a moment before Serve reports it ready.
-    with suppress(KeyboardInterrupt), endpoint(models, port, session) as url:
-        print(f"Serving at {url}/v1/score. Ctrl-C stops it.", flush=True)
+def serve(models: Sequence[str], **options: Any) -> None:
+    with suppress(KeyboardInterrupt), endpoint(models, **options) as url:
+        print(f"Serving at {url}/v1/score, described at {url}/docs. Ctrl-C stops it.", flush=True)
         while True:
             time.sleep(1)
 
 
 @contextmanager
-def endpoint(models: Sequence[Path], port: int, session: Session) -> Iterator[str]:
+def endpoint(
+    models: Sequence[str],
+    port: int,
+    session: Session,
+    host: str = "127.0.0.1",
+    replicas: tuple[int, int] | None = None,
+    **options: Any,
+) -> Iterator[str]:
+    """The HTTP side runs in this process, which spares each request the hop through Serve's proxy."""
     require_extra("models", "serve")
-    saved = [SavedModel.open(model) for model in models]
-    criteria_owners([list(model.layout.criteria) for model in saved])
     try:
-        with socket.create_server(("127.0.0.1", port)) as probe:
-            port = probe.getsockname()[1]
-    except (OSError, OverflowError) as error:
-        raise InputError(f"Cannot listen on port {port}: {error}") from error
-    console.print("Starting the endpoint")
-    hardware = session.connect()
-    from actors.serve import deploy, undeploy
+        settings = Settings(models=[str(Place.of(model)) for model in models], **options)
+    except pydantic.ValidationError as error:
+        raise InputError(explain(error)) from None
+    key, people, layouts = key_for(host), read_people(settings.people), []
+    for model in settings.models:
+        with Place.of(model).readable(MODEL_FOLDERS) as folder:
+            layouts.append(SavedModel.open(folder).layout)
+    layouts_by_criterion(layouts)
+    with ExitStack() as stack:
+        listener = stack.enter_context(_bound(host, port))
+        console.print("Starting the endpoint")
+        hardware = session.connect()
+        from actors.serve import deployed
+        from jurybox.endpoint.app import build_app
 
-    deploy([model.folder for model in saved], port, hardware)
+        replicas = replicas or (1, hardware.gpus or 1 if session.is_private else _MOST_REPLICAS)
+        device = hardware.one_device(replicas[1] if session.is_private else 1)
+        hardware.require_room(device, replicas[0], "--replicas")
+        behind = stack.enter_context(deployed(settings, device, replicas))
+        stack.enter_context(_answering(build_app(behind, people, key), listener))
+        yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    """Not yet listening: callers are refused at once until the models are warm."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
-        yield f"http://127.0.0.1:{port}"
+        listener.bind((host, port))
+    except (OSError, OverflowError) as error:
+        listener.close()
+        raise InputError(f"Cannot listen on {host}, port {port}: {error}") from error
+    return listener
+
+
+@contextmanager
+def _answering(app: Any, listener: socket.socket) -> Iterator[None]:
+    import uvicorn
+
+    config = uvicorn.Config(
+        app, log_level="error", access_log=False, timeout_graceful_shutdown=_DRAINING_SECONDS
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    try:
+        while not server.started:
+            if not thread.is_alive():
+                raise WorkLeft("The port was taken while the models loaded.")
+            time.sleep(0.02)
+        yield
     finally:
-        if not session.is_private:  # A private Ray ends with the command, and Serve with it.
-            undeploy()
+        server.should_exit = True
+        thread.join()

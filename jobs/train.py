@@ -5,7 +5,8 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cluster.session import Hardware, Session
+from cluster.hardware import Hardware
+from cluster.session import Session
 from jobs.extras import require_extra
 from jobs.progress import Progress, console
 from jurybox.errors import InputError
@@ -37,8 +38,6 @@ def train(spec: Spec, out: RunFolder, session: Session) -> Summary:
 
     hardware = session.connect()
     workers = settings.workers or hardware.gpus or 1
-    if session.is_private and workers > hardware.gpus > 0:
-        raise InputError(f"train.workers is {workers}, but this machine has {hardware.gpus} GPUs.")
     course = Course.plan(spec, study, scale, out.place / STATES, on_gpu=bool(hardware.gpus), workers=workers)
     if is_model(model) and SavedModel.open(model).identity == course.identity:
         console.print("The model is up to date.")

@@ -5,6 +5,7 @@ import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,17 +26,23 @@ class RunFolder:
         self.place, self.path = place, path
 
     def write_table(self, name: str, table: pa.Table) -> None:
-        with self._replacing(name) as draft:
-            pq.write_table(table.replace_schema_metadata({"jurybox_format": str(FORMAT)}), draft)
+        self.write_tables(name, iter([table]))
+
+    def write_tables(self, name: str, tables: Iterator[pa.Table]) -> None:
+        """As one file."""
+        first = next(tables)
+        with self._replacing(name) as draft, pq.ParquetWriter(draft, stamped(first).schema) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
 
     def write_text(self, name: str, text: str) -> None:
         with self._replacing(name) as draft:
             draft.write_text(text, "utf-8")
 
     def write_summary(self, summary: Summary) -> Summary:
-        stamped = {"format": FORMAT, **summary}
-        self.write_text("summary.json", json.dumps(stamped, indent=2, ensure_ascii=False, allow_nan=False))
-        return stamped
+        summary = {"format": FORMAT, **summary}
+        self.write_text("summary.json", json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False))
+        return summary
 
     def read_summary(self) -> Summary:
         path = self.fetch("summary.json")
@@ -76,6 +83,10 @@ class RunFolder:
         except OSError as error:
             draft.unlink(missing_ok=True)
             raise WorkLeft(f"Cannot write {self.place / name}: {error}.") from error
+
+
+def stamped(table: pa.Table) -> pa.Table:
+    return table.replace_schema_metadata({"jurybox_format": str(FORMAT)})
 
 
 @contextmanager

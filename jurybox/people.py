@@ -1,5 +1,7 @@
 """A person as judges and the scorer see them: a profile and the cases that they have rated."""
 
+import hashlib
+import json
 import re
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -28,6 +30,12 @@ class Person:
         """The profile in one spelling and order, so a table row and a JSON object give one prompt."""
         texts = ((column_key(name), _spelling(value)) for name, value in self.profile.items())
         return "; ".join(f"{name.replace('_', ' ')}: {text}" for name, text in sorted(texts) if text)
+
+    @cached_property
+    def digest(self) -> str:
+        """The same for people whose prompts and scores are the same."""
+        history = sorted((r.text, float(r.score), r.criterion or "") for r in self.history)
+        return hashlib.sha256(json.dumps([self.description, history]).encode()).hexdigest()[:32]
 
     def ratings(self, criterion: str, without: Collection[str] = ()) -> Iterator[Rated]:
         """The history on one criterion, less the texts about to be judged.

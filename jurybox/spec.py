@@ -92,6 +92,11 @@ class Judge(Section):
     logprobs: bool = False
     top_logprobs: Annotated[int, Field(ge=2, le=20)] = 20
 
+    @property
+    def is_served(self) -> bool:
+        """Whether it is a scorer behind `jurybox serve`."""
+        return bool(self.model and self.model.startswith("jurybox/"))
+
     def playing(self, persona: str) -> str:
         """Whom it speaks as when it also plays `persona`."""
         return "; ".join(filter(None, [self.persona, persona]))
@@ -230,6 +235,12 @@ class Spec(Section):
             if judge.provider and judge.provider not in self.providers:
                 hint = suggest(judge.provider, self.providers)
                 raise ValueError(f"judges.{name}: unknown provider {judge.provider!r}. {hint}")
+            if judge.is_served and (
+                self.is_batched(name) or not self.providers[str(judge.provider)].api_base
+            ):
+                raise ValueError(
+                    f"judges.{name}: a served scorer's provider needs 'api_base', and no 'batch'"
+                )
         fill, vote = self.fill, self.vote
         named = [*(fill.judges or ()), fill.answer_with] if fill else []
         # With personas, voters may be evaluators, which only their table can tell.

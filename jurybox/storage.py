@@ -120,7 +120,7 @@ class Place:
                 if not self.exists():
                     raise InputError(f"{self} does not exist.")
                 copy = Place.of(Path(scratch, self.name))
-                if (self / inside[0]).exists():
+                if any((self / name).exists() for name in inside):
                     for name in inside:
                         (self / name).copy_to(copy / name)
                 else:

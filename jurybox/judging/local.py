@@ -94,7 +94,7 @@ class LocalModel:
         prefix = read_prefix(self._model, prompts[0][:shared])
         order = sorted(range(len(prompts)), key=prompts.__getitem__)  # Neighbours share the most.
         among = self._chat.reply_tokens(options, opening)
-        logits = next_token_logits(self._model, prefix, [prompts[row][shared:] for row in order], among)
+        logits = next_token_logits(self._model, [(prefix, [prompts[row][shared:] for row in order])], among)
         return logits.cpu()[torch.tensor(order).argsort()]
 
     def _generate(self, prompts: list[list[int]], max_tokens: int) -> list[tuple[str, str, int]]:

@@ -9,6 +9,7 @@ from jurybox.judging.exchange import Readout, Reply, Request
 from jurybox.judging.probabilities import with_chance_of_a
 from jurybox.judging.prompts import labelled, system_turn
 from jurybox.judging.quoting import IS_DATA, Portraits, fence
+from jurybox.judging.served import ServedPrompts
 from jurybox.judging.verdicts import Verdict, read_numbered_pair, read_pair
 from jurybox.people import Person
 from jurybox.spec import Spec
@@ -129,6 +130,10 @@ class PairPrompts:
             return "The higher score comes from Person"
         asked = re.match(r"how (\w+) (?:is|are|was|were)\b", self._asked, re.IGNORECASE)
         return f"The {'more ' + asked[1] if asked else 'higher'} one is Case"
+
+
+def pair_prompts_of(spec: Spec, judge: str) -> PairPrompts | ServedPrompts:
+    return (ServedPrompts if spec.judges[judge].is_served else PairPrompts)(spec, judge)
 
 
 def _together(parts: Sequence[Request]) -> Request:

@@ -8,6 +8,7 @@ from jurybox.images import Image
 from jurybox.judging.exchange import Readout, Reply, Request
 from jurybox.judging.probabilities import with_expected_score
 from jurybox.judging.quoting import IS_DATA, Portraits, fence
+from jurybox.judging.served import ServedPrompts
 from jurybox.judging.verdicts import Verdict, read_score
 from jurybox.people import Person
 from jurybox.spec import Judge, Spec
@@ -20,7 +21,7 @@ _LOCAL_TOP = 9
 def wording_of(spec: Spec, judge: str) -> tuple[object, ...]:
     """All of a judge's settings that its requests depend on."""
     settings = spec.judges[judge]
-    return bool(settings.local), settings.persona, settings.max_tokens
+    return bool(settings.local), settings.is_served, settings.persona, settings.max_tokens
 
 
 def system_turn(judge: Judge, task: str, persona: str = "") -> str:
@@ -34,10 +35,8 @@ def labelled(*images: tuple[str, Image | None]) -> tuple[tuple[str, Image], ...]
 
 def require_sight(spec: Spec, judges: Iterable[str], has_images: bool) -> None:
     for judge in judges:
-        if has_images and spec.judges[judge].local:
-            raise InputError(
-                f"judges.{judge} is local and reads only text. Serve a vision model as a provider."
-            )
+        if has_images and (spec.judges[judge].local or spec.judges[judge].is_served):
+            raise InputError(f"judges.{judge} reads only text. Serve a vision model as a provider.")
 
 
 class Prompts:
@@ -119,3 +118,7 @@ class Prompts:
             self._judge, system, start + rest, self._max_tokens, "score", bool(self._template), len(start)
         )
         return request._replace(readout=Readout("score", "Score: ")) if self._is_local else request
+
+
+def prompts_of(spec: Spec, judge: str) -> Prompts | ServedPrompts:
+    return (ServedPrompts if spec.judges[judge].is_served else Prompts)(spec, judge)

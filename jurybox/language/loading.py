@@ -8,6 +8,7 @@ import transformers
 from jurybox.errors import InputError
 
 transformers.logging.disable_progress_bar()
+_NARROWEST_IN_BF16 = 256
 
 
 def load_model(
@@ -17,6 +18,12 @@ def load_model(
     on_gpu = torch.cuda.is_available()
     dtype = torch.bfloat16 if (on_gpu if bf16 is None else bf16) else torch.float32
     return load(kind, name, dtype=dtype, **options).to("cuda" if on_gpu else "cpu").eval()
+
+
+def gains_from_bf16(config: Any) -> bool:
+    """On this CPU. A narrow model's time goes on other things than products."""
+    is_wide = getattr(config.get_text_config(), "hidden_size", 0) >= _NARROWEST_IN_BF16
+    return is_wide and bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def load_tokenizer(name: str) -> Any:

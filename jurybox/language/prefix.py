@@ -1,13 +1,16 @@
 """Read a prefix once, then run many continuations of it. Gradients flow through the prefix."""
 
-import copy
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 import torch
+from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer, LinearAttentionLayer
+
+from jurybox.language.passes import LayerState, Pass, Span
 
 Tokens = Sequence[int]
 
@@ -15,34 +18,29 @@ Tokens = Sequence[int]
 PACKED_FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
 FORKED_FAMILIES = ("qwen3_5_text",)
 
-_TOKENS_A_PASS = 1024  # Packed attention is quadratic in this.
-_FORKED_BYTES_A_PASS = 1 << 31
+_TOKENS_A_SPAN = 1024  # Attention among one prefix's continuations is quadratic in this.
+_PADDED_TOKENS_A_PASS = 8192
+_SPARE_SHARE = 16  # Behind a prefix is room for a few cases, so that one case never copies it.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Prefix:
+    """Only one pass at a time may use it, as passes write to its spare room."""
+
     tokens: Tokens
-    cache: Any | None  # Never written to after `read_prefix`. None where full prompts are run.
+    read: int = 0  # How many of the tokens the layers have seen.
+    layers: dict[int, LayerState] = field(default_factory=dict)  # Empty where full prompts are run.
+
+    @property
+    def is_whole(self) -> bool:
+        return self.read == len(self.tokens)
 
     @property
     def bytes(self) -> int:
-        total = 8 * len(self.tokens)
-        for layer in self.cache.layers if self.cache is not None else ():
-            if isinstance(layer, DynamicLayer):
-                total += layer.keys.nbytes + layer.values.nbytes
-            else:
-                total += layer.conv_states[0].nbytes + layer.recurrent_states[0].nbytes
-        return total
+        return 40 * len(self.tokens) + sum(own.nbytes for state in self.layers.values() for own in state)
 
 
-class _RecurrentLayer(LinearAttentionLayer):
-    """Replaces its state where the stock layer overwrites it, which would break the backward pass."""
-
-    def update_recurrent_state(
-        self, recurrent_states: torch.Tensor, state_idx: int = 0, **_: Any
-    ) -> torch.Tensor:
-        self.recurrent_states[state_idx] = recurrent_states
-        return recurrent_states
+Continued = tuple[Prefix, Sequence[Tokens]]
 
 
 def shares_prefixes(config: Any) -> bool:
@@ -52,27 +50,34 @@ def shares_prefixes(config: Any) -> bool:
 
 
 def read_prefix(model: Any, tokens: Tokens) -> Prefix:
-    if not (tokens and shares_prefixes(model.config)):
-        return Prefix(tokens, None)
-    cache = DynamicCache(config=model.config)
-    cache.layers = [layer if type(layer) is DynamicLayer else _RecurrentLayer() for layer in cache.layers]
-    model.base_model(input_ids=torch.tensor([tokens], device=model.device), cache=cache, use_cache=True)
-    return Prefix(tokens, cache)
+    return read_on(model, Prefix(tokens), len(tokens))
 
 
-def next_token_logits(model: Any, prefix: Prefix, suffixes: Sequence[Tokens], among: Tokens) -> torch.Tensor:
-    """Logits [suffix, token] of the tokens `among` after prefix + suffix, in float32."""
-    if prefix.cache is None:
-        whole = [[*prefix.tokens, *suffix] for suffix in suffixes]
-        hidden = [_run_padded(model, None, part) for part in _passes(whole, len(whole))]
-    elif model.config.model_type in PACKED_FAMILIES:
-        hidden = [_run_packed(model, prefix, part) for part in _passes(suffixes, len(suffixes))]
+def read_on(model: Any, prefix: Prefix, most: int) -> Prefix:
+    """The prefix with up to `most` more of its tokens read."""
+    whole, start = len(prefix.tokens), prefix.read
+    if not (whole and shares_prefixes(model.config)):
+        return Prefix(prefix.tokens, whole)
+    tokens = torch.tensor([prefix.tokens[start : start + most]])
+    size = tokens.shape[1]
+    span = Span(prefix.layers, start, torch.ones(size, size, dtype=torch.bool).tril())
+    _, layers = Pass([span], whole + whole // _SPARE_SHARE).run(
+        model, tokens, start + torch.arange(size)[None]
+    )
+    return Prefix(prefix.tokens, start + size, layers)
+
+
+def next_token_logits(model: Any, continued: Sequence[Continued], among: Tokens) -> torch.Tensor:
+    """Logits [suffix, token] of the tokens `among` after each prefix and each of its suffixes, in float32."""
+    if not all(prefix.layers for prefix, _ in continued):
+        whole = [[*prefix.tokens, *suffix] for prefix, suffixes in continued for suffix in suffixes]
+        hidden = torch.cat([_run_whole(model, part) for part in _parts(whole)])
     else:
-        parts = _passes(suffixes, max(1, _FORKED_BYTES_A_PASS // prefix.bytes))
-        hidden = [_run_padded(model, _fork(prefix.cache, len(part)), part) for part in parts]
+        parts = [(prefix, part) for prefix, suffixes in continued for part in _parts(suffixes)]
+        hidden = (_run_packed if model.config.model_type in PACKED_FAMILIES else _run_forked)(model, parts)
     head, rows = model.get_output_embeddings(), list(among)
     bias = None if head.bias is None else head.bias[rows].float()
-    logits = torch.nn.functional.linear(torch.cat(hidden).float(), head.weight[rows].float(), bias)
+    logits = torch.nn.functional.linear(hidden.float(), head.weight[rows].float(), bias)
     # What some families do to their logits after the head.
     config = model.config.get_text_config()
     logits = (
@@ -83,58 +88,68 @@ def next_token_logits(model: Any, prefix: Prefix, suffixes: Sequence[Tokens], am
     )
 
 
-def _passes(sequences: Sequence[Tokens], most: int) -> Iterator[Sequence[Tokens]]:
+def _parts(sequences: Sequence[Tokens]) -> Iterator[Sequence[Tokens]]:
     start = size = 0
     for end, tokens in enumerate(sequences):
-        if end > start and (size + len(tokens) > _TOKENS_A_PASS or end - start == most):
+        if end > start and size + len(tokens) > _TOKENS_A_SPAN:
             yield sequences[start:end]
             start, size = end, 0
         size += len(tokens)
     yield sequences[start:]
 
 
-def _run_packed(model: Any, prefix: Prefix, suffixes: Sequence[Tokens]) -> torch.Tensor:
-    """Lay the suffixes out as a tree behind one copy of the prefix; a token sees only its ancestors."""
-    nodes: dict[tuple[int, int], int] = {}
-    paths = []
-    for suffix in suffixes:
-        node = -1
-        paths.append([node := nodes.setdefault((node, token), len(nodes)) for token in suffix])
-    start = len(prefix.tokens)
-    sees = torch.zeros(len(nodes), len(nodes), dtype=torch.bool)
-    for path in map(torch.tensor, paths):
-        sees[path[:, None], path] = True
-    sees = sees.tril().to(model.device)
-    mask = torch.zeros(len(nodes), start + len(nodes), dtype=model.dtype, device=model.device)
-    mask[:, start:].masked_fill_(~sees, torch.finfo(model.dtype).min)
-    output = model.base_model(
-        input_ids=torch.tensor([[token for _, token in nodes]], device=model.device),
-        position_ids=(start - 1 + sees.sum(1))[None],
-        attention_mask=mask[None, None],
-        cache=_fork(prefix.cache, 1),
-        use_cache=True,
-    )
-    return output.last_hidden_state[0, [path[-1] for path in paths]]
+def _run_packed(model: Any, parts: Sequence[Continued]) -> torch.Tensor:
+    """All in one row. Each prefix's suffixes form a tree, in which a token sees only its ancestors."""
+    spans, tokens, ends = [], list[int](), []
+    for prefix, suffixes in parts:
+        nodes: dict[tuple[int, int], int] = {}
+        paths = []
+        for suffix in suffixes:
+            node = -1
+            paths.append([node := nodes.setdefault((node, token), len(nodes)) for token in suffix])
+        sees = torch.zeros(len(nodes), len(nodes), dtype=torch.bool)
+        for path in map(torch.tensor, paths):
+            sees[path[:, None], path] = True
+        spans.append(Span(prefix.layers, prefix.read, sees.tril()))
+        ends += [len(tokens) + path[-1] for path in paths]
+        tokens += [token for _, token in nodes]
+    positions = torch.cat([span.start - 1 + span.sees.sum(1) for span in spans])
+    return Pass(spans).run(model, torch.tensor([tokens]), positions[None])[0][0, ends]
 
 
-def _run_padded(model: Any, cache: Any | None, sequences: Sequence[Tokens]) -> torch.Tensor:
-    """One row for each sequence. Padding is on the right, where a causal model cannot see it."""
-    rows = torch.nn.utils.rnn.pad_sequence([torch.tensor(tokens) for tokens in sequences], batch_first=True)
-    state = {"use_cache": False} if cache is None else {"use_cache": True, "cache": cache}
-    hidden = model.base_model(input_ids=rows.to(model.device), **state).last_hidden_state
-    return hidden[range(len(sequences)), [len(tokens) - 1 for tokens in sequences]]
+def _run_forked(model: Any, parts: Sequence[Continued]) -> torch.Tensor:
+    """A row for each suffix, since a mask cannot part recurrent states. Rows of a like length go together."""
+    rows = [(number, suffix) for number, (_, suffixes) in enumerate(parts) for suffix in suffixes]
+    passes: list[list[int]] = []
+    width = 0
+    for row in sorted(range(len(rows)), key=lambda row: -len(rows[row][1])):
+        if (
+            not passes
+            or width > 2 * max(len(rows[row][1]), 64)
+            or width * len(passes[-1]) >= _PADDED_TOKENS_A_PASS
+        ):
+            passes.append([])
+            width = len(rows[row][1])
+        passes[-1].append(row)
+    hidden = []
+    for own in passes:
+        own.sort()
+        tokens, spans = _padded([rows[row][1] for row in own]), []
+        causal = torch.ones(tokens.shape[1], tokens.shape[1], dtype=torch.bool).tril()
+        for number, group in groupby(rows[row][0] for row in own):
+            prefix, count = parts[number][0], len(list(group))
+            spans.append(Span(prefix.layers, prefix.read, torch.block_diag(*[causal] * count), count))
+        starts = torch.tensor([span.start for span in spans for _ in range(span.rows)])
+        states, _ = Pass(spans).run(model, tokens, starts[:, None] + torch.arange(tokens.shape[1]))
+        hidden.append(states[range(len(own)), [len(rows[row][1]) - 1 for row in own]])
+    return torch.cat(hidden)[torch.tensor([row for own in passes for row in own]).argsort()]
 
 
-def _fork(cache: Any, copies: int) -> Any:
-    """A cache of `copies` rows that can be extended without touching the original."""
-    forked = copy.copy(cache)
-    forked.layers = [copy.copy(layer) for layer in cache.layers]
-    for layer in forked.layers:
-        if isinstance(layer, DynamicLayer):
-            layer.keys = layer.keys.expand(copies, -1, -1, -1)
-            layer.values = layer.values.expand(copies, -1, -1, -1)
-        else:
-            layer.conv_states = {0: layer.conv_states[0].repeat(copies, 1, 1)}
-            layer.recurrent_states = {0: layer.recurrent_states[0].repeat(copies, 1, 1, 1)}
-            layer.cumulative_length_linear = layer.cumulative_length_linear.clone()
-    return forked
+def _run_whole(model: Any, prompts: Sequence[Tokens]) -> torch.Tensor:
+    hidden = model.base_model(input_ids=_padded(prompts).to(model.device), use_cache=False).last_hidden_state
+    return hidden[range(len(prompts)), [len(tokens) - 1 for tokens in prompts]]
+
+
+def _padded(sequences: Sequence[Tokens]) -> torch.Tensor:
+    """On the right, where a causal model cannot see it."""
+    return pad_sequence([torch.tensor(tokens) for tokens in sequences], batch_first=True)

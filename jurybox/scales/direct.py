@@ -9,7 +9,7 @@ import pyarrow as pa
 from jurybox.errors import InputError
 from jurybox.judging.board import Docket
 from jurybox.judging.exchange import Request
-from jurybox.judging.prompts import Prompts, require_sight
+from jurybox.judging.prompts import prompts_of, require_sight
 from jurybox.judging.verdicts import Verdicts
 from jurybox.scales.objects import wanted_objects
 from jurybox.spec import Spec
@@ -36,7 +36,7 @@ class DirectPlan:
 
     def docket(self) -> Docket:
         people, cases = self._study.people_for_judges(), self._study.cases
-        prompts = {judge: Prompts(self._spec, judge) for judge in self.judges}
+        prompts = {judge: prompts_of(self._spec, judge) for judge in self.judges}
 
         def request(judge: str, row: int) -> Request:
             person, case, criterion = self.cells[row]

@@ -11,7 +11,7 @@ from jurybox.folder import RunFolder
 from jurybox.grouping import group
 from jurybox.judging.board import NOT_SAMPLED, Docket
 from jurybox.judging.exchange import Request
-from jurybox.judging.pair_prompts import PairPrompts, people_come_first
+from jurybox.judging.pair_prompts import pair_prompts_of, people_come_first
 from jurybox.judging.prompts import require_sight
 from jurybox.judging.verdicts import Verdict, Verdicts
 from jurybox.scales.calls import Calls, Outcomes
@@ -36,7 +36,7 @@ class VotePlan:
         self.people = self.record.as_shown(self.study.people_for_judges())
         self.images = [case.image for case in self.study.cases.values() if case.image]
         require_sight(spec, self.judges, bool(self.images))
-        self.prompts = {judge: PairPrompts(spec, judge) for judge in self.judges}
+        self.prompts = {judge: pair_prompts_of(spec, judge) for judge in self.judges}
         self.is_paper = settings.method == "paper"
         self.objects = Objects(self.study, self.people, self.is_paper * (settings.opponents + 1), spec.seed)
         field = self.objects.field

@@ -1,5 +1,6 @@
 """A backbone's two halves: the tokenizer, which checks a study quickly, and the weights."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 import transformers
 
 from jurybox.language.chat import Chat
-from jurybox.language.loading import load, load_model
+from jurybox.language.loading import gains_from_bf16, load, load_model
 from jurybox.language.prefix import next_token_logits, read_prefix
 from jurybox.language.sight import Pictures, Seeing
 from jurybox.scorer.layout import Layout
@@ -28,7 +29,10 @@ def save_prompter(backbone: str, layout: Layout, folder: Path) -> None:
 
 
 def load_weights(backbone: str, revision: str | None, layout: Layout, bf16: bool | None = None) -> Any:
+    """By default in the quickest precision."""
     kind = transformers.AutoModelForImageTextToText if layout.images else transformers.AutoModelForCausalLM
+    if bf16 is None and not torch.cuda.is_available():
+        bf16 = gains_from_bf16(load(transformers.AutoConfig, backbone))
     has_moved_on = revision and revision != revision_of(backbone)
     return load_model(backbone, kind, bf16, **({"revision": revision} if has_moved_on else {}))
 
@@ -48,17 +52,14 @@ class Reader:
         self.model = Seeing(model, prompter.pictures) if prompter.pictures else model
         self._digits = prompter.digits
 
-    def logits(
-        self, readings: list[Reading], cases: list[list[int]], read: Any = read_prefix
-    ) -> torch.Tensor:
-        """In the order of `cases`. `read` stands in for `read_prefix`, as a cache does."""
-        parts = [
-            next_token_logits(
-                self.model, read(self.model, own.tokens), [cases[row] for row in own.rows], self._digits
-            )
-            for own in readings
-        ]
-        return torch.cat(parts)[torch.tensor([row for own in readings for row in own.rows]).argsort()]
+    def logits(self, plans: Sequence[tuple[list[Reading], list[list[int]]]]) -> torch.Tensor:
+        """Of each plan's cases, in their order."""
+        continued, rows = [], list[int]()
+        for readings, cases in plans:
+            for own in readings:
+                continued.append((read_prefix(self.model, own.tokens), [cases[row] for row in own.rows]))
+            rows += [len(rows) + row for own in readings for row in own.rows]
+        return next_token_logits(self.model, continued, self._digits)[torch.tensor(rows).argsort()]
 
 
 def _kind(layout: Layout) -> Any:

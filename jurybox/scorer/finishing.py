@@ -58,7 +58,7 @@ def write_model(course: Course, folder: Path) -> SavedModel:
         results,
     )
     saved.write()
-    return saved
+    return SavedModel.open(folder)
 
 
 def _held_out(lesson: Lesson, state: State) -> HeldOut:

@@ -77,7 +77,7 @@ class Learner:
         with ExitStack() as stack:
             if torch.is_grad_enabled() and self._recomputes(tokens):
                 stack.enter_context(recomputing(self.model.get_decoder()))
-            return torch.cat([self._reader.logits(*plan) for plan in plans])
+            return self._reader.logits(plans)
 
     @torch.no_grad()
     def held_out_logits(self, examples: Sequence[Example]) -> torch.Tensor:

@@ -1,33 +1,19 @@
-"""Choosing the pairs of a study to score, and scoring them person by person."""
+"""Choosing the pairs of a study to score. They are kept as numbers, since there may be millions."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from functools import lru_cache
-from itertools import product
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
-from uuid import UUID, uuid4
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
 
 from jurybox.errors import InputError, suggest
-from jurybox.people import Person
 from jurybox.scorer.saved import SavedModel
 from jurybox.spec import Spec
-from jurybox.study import Case, Cell, Study, read_pairs
+from jurybox.study import Cell, Study, read_pairs
 
-if TYPE_CHECKING:
-    from jurybox.scorer.scorer import Scorer
-
-MOST_PREDICTIONS = 50_000_000
-_CASES_A_PART = 512
-
-
-class Part(NamedTuple):
-    """Some of one person's cases on one criterion."""
-
-    person: Person
-    criterion: str
-    cases: list[Case]
-    cells: list[Cell]
+MOST_PREDICTIONS = 100_000_000
+_ROWS_A_TABLE = 1 << 20
 
 
 def check_compatible(saved: SavedModel, spec: Spec) -> None:
@@ -45,45 +31,39 @@ def check_compatible(saved: SavedModel, spec: Spec) -> None:
         )
 
 
-def wanted_cells(spec: Spec, study: Study) -> list[Cell]:
-    """The spec's pairs; by default every person and case with no rating."""
-    if spec.pairs:
-        return [(*pair, criterion) for pair in read_pairs(spec.pairs, study) for criterion in spec.criteria]
-    if (count := len(study.profiles) * len(study.cases) * len(spec.criteria)) > MOST_PREDICTIONS:
-        raise InputError(
-            f"That is {count:,} scores, over the limit of {MOST_PREDICTIONS:,}. List some in `pairs`."
-        )
-    rated = {rating[:3] for rating in study.ratings}
-    return [cell for cell in product(study.profiles, study.cases, spec.criteria) if cell not in rated]
+@dataclass(frozen=True)
+class Wanted:
+    names: tuple[list[str], ...]  # Of people, cases and criteria.
+    cells: np.ndarray  # Flat positions in [person, case, criterion].
 
+    @classmethod
+    def of(cls, spec: Spec, study: Study, cells: Iterable[Cell]) -> Self:
+        names = list(study.profiles), list(study.cases), list(spec.criteria)
+        people, cases, criteria = ({name: place for place, name in enumerate(own)} for own in names)
+        flat = ((people[p] * len(cases) + cases[c]) * len(criteria) + criteria[k] for p, c, k in cells)
+        return cls(names, np.fromiter(flat, np.int64))
 
-def split_by_person(study: Study, cells: Iterable[Cell]) -> list[Part]:
-    people, grouped = study.people(), defaultdict(list)
-    for cell in cells:
-        grouped[cell[0], cell[2]].append(cell)
-    return [
-        Part(people[person], criterion, [study.cases[case] for _, case, _ in some], some)
-        for (person, criterion), own in grouped.items()
-        for some in (own[start : start + _CASES_A_PART] for start in range(0, len(own), _CASES_A_PART))
-    ]
+    @classmethod
+    def by_spec(cls, spec: Spec, study: Study) -> Self:
+        """The spec's pairs; by default every person and case with no rating."""
+        if spec.pairs:
+            pairs = read_pairs(spec.pairs, study)
+            return cls.of(spec, study, ((*pair, name) for pair in pairs for name in spec.criteria))
+        if (count := len(study.profiles) * len(study.cases) * len(spec.criteria)) > MOST_PREDICTIONS:
+            raise InputError(
+                f"That is {count:,} scores, over the limit of {MOST_PREDICTIONS:,}. List some in `pairs`."
+            )
+        rated, is_open = cls.of(spec, study, (rating[:3] for rating in study.ratings)), np.ones(count, bool)
+        is_open[rated.cells] = False
+        return cls(rated.names, np.flatnonzero(is_open))
 
+    def places(self, rows: slice = slice(None)) -> tuple[np.ndarray, ...]:
+        return np.unravel_index(self.cells[rows], [len(own) for own in self.names])
 
-class PartScorer:
-    """Scores parts, loading the model once in each process that it is sent to."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._identity = folder, uuid4()
-
-    def __call__(self, part: Part) -> tuple[list[float], int]:
-        """The scores, and how many of their inputs lost history."""
-        scorer = _load(self._folder, self._identity)
-        before, scores = scorer.shortened, scorer.score(part.cases, part.person, [part.criterion])
-        return [score[part.criterion] for score in scores], scorer.shortened - before
-
-
-@lru_cache(maxsize=1)
-def _load(folder: Path, identity: UUID) -> "Scorer":
-    """`identity` keeps a reused worker from scoring with an earlier model of the same folder."""
-    from jurybox.scorer.scorer import Scorer
-
-    return Scorer.load(folder, cache_bytes=1 << 29)
+    def tables(self, scores: np.ndarray) -> Iterator[pa.Table]:
+        """The predictions, a part at a time."""
+        names = [pa.array([name or None for name in own], pa.string()) for own in self.names]
+        for start in range(0, max(len(scores), 1), _ROWS_A_TABLE):
+            rows = slice(start, start + _ROWS_A_TABLE)
+            columns = [own.take(places) for own, places in zip(names, self.places(rows), strict=True)]
+            yield pa.table([*columns, scores[rows]], names=["person", "case", "criterion", "score"])

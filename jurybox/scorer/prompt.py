@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+import cachetools
 import numpy as np
 
 from jurybox.errors import InputError
@@ -18,6 +19,7 @@ _INSTRUCTION = "Predict the person's score for the last case, as one digit from 
 _CASE_LABEL = "\nCase:"  # Ends the prefix: a case opens with a space and a quote, where tokenizers split.
 _CASE_SLOT = "\0"  # JSON quoting keeps it out of users' text.
 _CHARACTERS_A_TOKEN = 32  # No tokenizer packs real text tighter, so longer text need not be encoded.
+_REMEMBERED_TOKENS = 2_000_000
 _ROOM_STEPS = 16  # Cases of about one length leave the person the same room, and so share a prefix.
 
 
@@ -44,9 +46,18 @@ class Prompter:
             name = chat.tokenizer.name_or_path
             raise InputError(f"{name} cannot be a backbone: its tokens run across the start of a case.")
 
+    def remember_people(self) -> None:
+        """From now on a person's history is tokenised once."""
+        self._person = cachetools.cached(  # type: ignore[method-assign]
+            cachetools.LRUCache(_REMEMBERED_TOKENS, lambda tokens: len(tokens) + 100),
+            lambda criterion, person, without, shown: (criterion, person.digest, tuple(without), shown),
+        )(self._person)
+
     def cases(self, cases: Sequence[Case]) -> list[list[int]]:
         """Each case's tokens up to the answer position. A case is never cut."""
         limit, texts = self.layout.max_tokens, [case.whole_text() for case in cases]
+        if len(cases) > 1 and len(longest := max(texts, key=len)) > limit:
+            self.cases([Case(longest)])  # So that a refusal does not wait for all the others.
         # Encoded behind the label, because some tokenizers treat the start of a text differently.
         encoded = self._chat.encode(
             [_CASE_LABEL + self._case_text(text[: limit * _CHARACTERS_A_TOKEN]) for text in texts]

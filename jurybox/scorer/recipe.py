@@ -19,7 +19,6 @@ _ON_GPU: dict[str, Any] = {
     "lora_layers": 1.0,
     "lora_modules": [],
     "word_dropout": 0.0,
-    "bf16": True,
     "validation_examples": 4096,
     "calibration_examples": 16384,
 }
@@ -34,7 +33,6 @@ _ON_CPU: dict[str, Any] = {
     "lora_layers": 0.5,
     "lora_modules": ["v_proj", "o_proj", "down_proj"],
     "word_dropout": 0.25,
-    "bf16": False,
     "validation_examples": 192,
     "calibration_examples": 768,
 }
@@ -62,7 +60,7 @@ class Recipe:
     word_dropout: float
     temperature: float
     regulariser: float
-    bf16: bool
+    bf16: bool | None
     validation: float
     validation_examples: int
     calibration_examples: int
@@ -76,7 +74,7 @@ class Recipe:
             {"backbone": _VISION_ON_CPU} if images and not on_gpu else {}
         )
         chosen |= {"history": spec.history} if "history" in spec.model_fields_set else {}
-        chosen |= {"max_tokens": _MOST_TOKENS, "ordinal": None}
+        chosen |= {"max_tokens": _MOST_TOKENS, "ordinal": None, "bf16": None}
         chosen |= train.model_dump(include=set(cls.__dataclass_fields__), exclude_none=True)
         groups = workers // group_workers(train, chosen["group_people"], workers) * train.accumulate
         epochs = {"sft": train.sft_epochs, "bpo": train.bpo_epochs}

@@ -11,7 +11,7 @@ from jurybox.evaluators import evaluators_of, read_personas
 from jurybox.images import Image, read_texts_and_images
 from jurybox.judging.board import UNFINISHED, Docket
 from jurybox.judging.exchange import Request
-from jurybox.judging.prompts import Prompts, require_sight
+from jurybox.judging.prompts import prompts_of, require_sight
 from jurybox.judging.verdicts import Verdict, Verdicts, read_answer
 from jurybox.spec import Spec
 from jurybox.study import Case
@@ -37,7 +37,7 @@ class FillPlan:
         self.wanted = list(product(self._questions, self._answerers))
         self.images = [*filter(None, images), *self._answer_images.values()]
         self._writers = list(filter(None, [spec.fill.answer_with]))
-        self._prompts = {judge: Prompts(spec, judge) for judge in [*self._writers, *self.judges]}
+        self._prompts = {judge: prompts_of(spec, judge) for judge in [*self._writers, *self.judges]}
         require_sight(spec, self._prompts, bool(self.images))
 
     def answering(self) -> Docket:

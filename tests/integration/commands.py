@@ -96,3 +96,15 @@ def summary(folder):
 def deserved(row):
     """The score planted in an answer of `fill_study`."""
     return 10 * int(row["answerer"][1:]) + int(row["question"][1:])
+
+
+def named_children(process, title):
+    found = []
+    for child in psutil.Process(process.pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            found += [child] if title in "".join(child.cmdline()[:1]) else []
+    return found
+
+
+def replicas_of(server):
+    return named_children(server, ":SubJudge")

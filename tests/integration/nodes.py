@@ -5,14 +5,12 @@ import secrets
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
-
 from cluster.private import PRIVATE_ENVIRONMENT, private_home
-from tests.integration.commands import BIN, ROOT, free_port, http, started, wait_until
+from tests.integration.commands import BIN, ROOT, free_port, http, named_children, started, wait_until
 
 
 class Cluster(NamedTuple):
@@ -71,8 +69,4 @@ def start_cluster(**more):
 
 
 def judges_actors(node):
-    actors = []
-    for process in psutil.Process(node.pid).children(recursive=True):
-        with suppress(psutil.NoSuchProcess):
-            actors += [process] if "ray::_Judges" in "".join(process.cmdline()[:1]) else []
-    return actors
+    return named_children(node, "ray::_Judges")

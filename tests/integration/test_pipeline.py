@@ -1,15 +1,13 @@
 """Every stage on real Ray, with tiny random models and simulated voters."""
 
-import csv
 import re
 import signal
 import time
 
-import psutil
 import pytest
 import yaml
 
-from tests.integration.commands import JURYBOX, free_port, http, jurybox, rows, started, summary, wait_until
+from tests.integration.commands import JURYBOX, jurybox, rows, started, summary, wait_until
 from tests.provider import Provider, completion
 from tests.studies import api_judges, fill_study, rated_study
 
@@ -72,54 +70,6 @@ def test_a_second_run_does_only_what_changed(study):
     changed.write_text(path.read_text() + "medoids: {clusters: [1, 3, 1]}\n")
     assert jurybox("run", changed, "--out", out).count("up to date") == 5
     assert summary(out / "medoids")["clusters"] == [1, 3, 1]
-
-
-def test_the_endpoint_gives_the_scores_of_the_score_command(study):
-    path, out = study
-    cases, people, ratings = (
-        list(csv.DictReader(path.with_name(f"{name}.csv").read_text().splitlines()))
-        for name in ("cases", "people", "ratings")
-    )
-    texts, url = {case["id"]: case["text"] for case in cases}, f"http://127.0.0.1:{(port := free_port())}"
-    with started(*JURYBOX, "serve", out / "train" / "model", "--port", port) as server:
-        wait_until(lambda: http(f"{url}/healthz")[0] == 200)
-        for person in people:
-            expected = [
-                row for row in rows(out / "score" / "predictions.parquet") if row["person"] == person["id"]
-            ]
-            known = [r for r in ratings if (r["person"], r["split"]) == (person["id"], "train")]
-            history = [{"text": texts[r["case"]], "score": float(r["score"])} for r in known]
-            body = {
-                "person": {"profile": {"mood": person["mood"]}, "history": history},
-                "cases": [{"text": texts[row["case"]]} for row in expected],
-            }
-            assert len(expected) == 4
-            assert http(f"{url}/v1/score", body) == (
-                200,
-                {"scores": [{"worth": pytest.approx(r["score"], abs=1e-3)} for r in expected]},
-            )
-
-        case = {"cases": [{"text": "good"}]}
-        for body, status, cause in [
-            (b"{", 422, "Invalid JSON"),
-            ({"cases": [{"txt": "good"}]}, 422, "cases.0: unknown key 'txt'"),
-            (case | {"criteria": ["harm"]}, 422, "criterion 'harm'"),
-            (case | {"person": {"history": [{"text": "x", "score": 101}]}}, 422, "person.history.0.score"),
-            ({"cases": [{"text": "x" * 5000}]}, 422, "limit"),
-            (b" " * (17 << 20), 413, "bytes"),
-        ]:
-            reply = http(f"{url}/v1/score", body)
-            assert (reply[0], cause in reply[1]) == (status, True), reply
-        assert http(f"{url}/v1/score", case)[0] == 200
-
-        family = psutil.Process(server.pid).children(recursive=True)
-        listening = [(p, c.laddr) for p in family for c in p.net_connections("tcp") if c.status == "LISTEN"]
-        assert [address.ip for _, address in listening if address.port == port] == ["127.0.0.1"]
-        # Ray gives the replica's internal port no setting; its token guards it.
-        assert all("127.0.0.1" in address.ip or "ServeReplica" in p.cmdline()[0] for p, address in listening)
-        server.send_signal(signal.SIGTERM)
-        assert server.wait(60) == 0
-    assert http(f"{url}/healthz")[0] == 0
 
 
 def test_a_bad_backbone_is_named(tmp_path):

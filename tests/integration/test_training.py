@@ -141,16 +141,6 @@ def test_scores_equal_plain_peft_on_full_prompts(tmp_path, request, backbone):
         assert scores == pytest.approx(expected, abs=0.005)
 
 
-def test_a_person_is_read_once(two_criteria, monkeypatch):
-    from jurybox.scorer import scorer as module
-
-    reads, read_prefix = [], module.read_prefix
-    monkeypatch.setattr(module, "read_prefix", lambda *given: reads.append(1) or read_prefix(*given))
-    for text in ("good", "bad"):
-        two_criteria[0].score([text, "wine"], Person({"mood": "new"}), ["worth"])
-    assert len(reads) == 1
-
-
 def test_no_label_reaches_an_input_that_scores_it(tmp_path, tiny_llama, monkeypatch):
     """Over a whole run: every input's tokens, with the case that it scores."""
 

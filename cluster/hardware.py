@@ -1,0 +1,68 @@
+"""What a cluster has, and what its autoscaler may add."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from jurybox.errors import InputError
+
+Resources = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Hardware:
+    nodes: Sequence[Resources]  # Those that are up.
+    groups: Sequence[tuple[Resources, float]] = ()  # Kinds of node, and how many of each there may be.
+
+    @classmethod
+    def of_cluster(cls) -> Self:
+        import ray
+        from ray._private.state import state
+
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        config = state.get_cluster_config()
+        groups = [
+            (dict(own.resources), math.inf if own.max_count < 0 else own.max_count)
+            for own in (config.node_group_configs if config else ())
+        ]
+        return cls(nodes, [group for group in groups if group[1]])
+
+    @property
+    def cpus(self) -> int:
+        return self._at_hand("CPU") or 1
+
+    @property
+    def gpus(self) -> int:
+        return self._at_hand("GPU")
+
+    @property
+    def cpus_a_node(self) -> int:
+        """Of the largest node without a GPU, so that work on CPUs wakes none."""
+        shapes = [*self.nodes, *(shape for shape, _ in self.groups)]
+        plain = [shape for shape in shapes if shape.get("CPU") and not shape.get("GPU")]
+        return max(int(shape.get("CPU", 1)) for shape in plain or shapes) or 1
+
+    def one_device(self, sharers: int = 1) -> dict[str, float]:
+        """What a copy of a model asks for: a GPU where there can be any, else its share of a node's cores."""
+        return {"num_gpus": 1} if self.gpus else {"num_cpus": self.cpus_a_node // sharers or 1 / sharers}
+
+    def require_room(self, request: Resources, count: int, setting: str) -> None:
+        """Ray would wait for ever. `request` is in an actor's options."""
+        need = {name.removeprefix("num_")[:3].upper(): amount for name, amount in request.items()}
+
+        def fits(shape: Resources) -> int:
+            return min(int(shape.get(name, 0) / amount + 1e-6) for name, amount in need.items())
+
+        head = sum(fits(node) for node in self.nodes if "node:__internal_head__" in node)
+        grown = head + sum(fits(shape) * most for shape, most in self.groups if fits(shape))
+        if count > (room := max(sum(map(fits, self.nodes)), grown)):
+            each = " and ".join(f"{amount:g} {name}" for name, amount in need.items())
+            raise InputError(
+                f"{setting} asks for {count} with {each} each, but there can be room for only {room:g}."
+            )
+
+    def _at_hand(self, name: str) -> int:
+        """What is up; or if there is none, what one new node would bring."""
+        up = sum(node.get(name, 0) for node in self.nodes)
+        return int(up or max((shape.get(name, 0) for shape, _ in self.groups), default=0))

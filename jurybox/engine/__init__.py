@@ -1,0 +1,1 @@
+"""Scoring with trained models, for `Scorer`, `score` and `serve` alike."""
