@@ -1,10 +1,11 @@
-# jurybox on AWS: a head, spot CPU workers and one H100 node. No cloud has run this file.
+# jurybox on AWS: a small head, spot CPU workers and eight H100s, both added on demand. No cloud has run this file.
 #
 #   ray up ray-cluster.yaml
 #   ray dashboard ray-cluster.yaml     # an SSH tunnel; then use `ray job submit`
 #
 # First create the security group named below, open to SSH from your address and to all traffic from
-# itself. Ray's default group would be open to the world. Mount shared storage, such as EFS, on every node.
+# itself. Ray's default group would be open to the world. Mount shared storage, such as EFS, at /shared on
+# every node, and put the providers' keys there in keys.env: see docs/clusters.md.
 cluster_name: jurybox
 auth_mode: token
 max_workers: 9
@@ -13,6 +14,7 @@ idle_timeout_minutes: 5
 provider:
   type: aws
   region: us-west-2
+  cache_stopped_nodes: false
   security_group: {GroupName: jurybox}
 
 auth:
@@ -21,28 +23,29 @@ auth:
 docker:
   image: rayproject/ray:2.61.0-py311-gpu
   container_name: jurybox
-  run_options: ["--volume /shared:/shared"]
+  run_options: ["--volume /shared:/shared", "--env-file /shared/keys.env"]
 
 head_node_type: head
 available_node_types:
   head:
     node_config: &node
-      InstanceType: m7i.2xlarge
+      InstanceType: m7i.xlarge
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}]
-    resources: {}
+    resources: {CPU: 0}  # It runs the commands themselves, and no workers.
   cpu:
     min_workers: 0
     max_workers: 8
     node_config:
       <<: *node
+      InstanceType: m7i.2xlarge
       InstanceMarketOptions: {MarketType: spot}
     resources: {}
   h100:
-    min_workers: 1  # Commands use only the GPUs that are up. Set 0 if you neither train nor serve.
+    min_workers: 0
     max_workers: 1
     node_config:
       <<: *node
-      InstanceType: p5.4xlarge
+      InstanceType: p5.48xlarge
     resources: {}
 
 file_mounts:

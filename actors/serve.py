@@ -27,7 +27,27 @@ _HEALTH_SECONDS = 5
 _LOGS = {"log_level": logging.ERROR, "enable_access_log": False}
 
 
-@serve.deployment(
+def _listen_on_the_nodes_address() -> None:
+    """Serve opens a replica's internal port on every address, and has no setting for it."""
+    from ray.serve._private import replica
+
+    if bind := getattr(replica, "add_port_to_grpc_server", None):
+        host = ray.util.get_node_ip_address()
+        replica.add_port_to_grpc_server = lambda server, _: bind(
+            server, f"[{host}]:0" if ":" in host else f"{host}:0"
+        )
+
+
+class _SubJudge(Replica):
+    async def __init__(self, settings: Settings) -> None:  # type: ignore[misc]
+        _listen_on_the_nodes_address()
+        super().__init__(settings)
+        self._watching = asyncio.create_task(self.watch())
+
+
+SubJudge = serve.deployment(
+    _SubJudge,
+    name="SubJudge",
     max_ongoing_requests=_MOST_REQUESTS,
     max_queued_requests=_MOST_REQUESTS,
     max_surge_percent=25,
@@ -40,10 +60,6 @@ _LOGS = {"log_level": logging.ERROR, "enable_access_log": False}
         "request_router_class": "ray.serve.experimental.consistent_hash_router.ConsistentHashRouter"
     },
 )
-class SubJudge(Replica):
-    async def __init__(self, settings: Settings) -> None:  # type: ignore[misc]
-        super().__init__(settings)
-        self._watching = asyncio.create_task(self.watch())
 
 
 class _Replicas:
@@ -80,11 +96,7 @@ class _Replicas:
         raise TimeoutError
 
 
-@serve.deployment(
-    max_ongoing_requests=4 * _MOST_REQUESTS, ray_actor_options={"num_cpus": 0}, logging_config=_LOGS
-)
-@serve.ingress()
-class Gateway:
+class _Gateway:
     """The HTTP side as a deployment, behind Serve's proxies."""
 
     def __init__(self, handle: Any, settings: Settings) -> None:
@@ -93,6 +105,15 @@ class Gateway:
 
     def __serve_build_asgi_app__(self) -> Any:
         return self._app
+
+
+Gateway = serve.deployment(
+    serve.ingress()(_Gateway),
+    name="Gateway",
+    max_ongoing_requests=4 * _MOST_REQUESTS,
+    ray_actor_options={"num_cpus": 0},
+    logging_config=_LOGS,
+)
 
 
 def application(args: dict[str, Any]) -> Any:

@@ -1,8 +1,11 @@
 """The scorer's trainer as a Ray Train worker."""
 
 import gc
+import os
 import secrets
 import signal
+import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +14,7 @@ from typing import Any
 import ray.train
 import torch
 from ray.train.backend import Backend
+from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.util.queue import Empty, Queue
 
@@ -23,14 +27,18 @@ from jurybox.scorer.training import Step, Trainer
 _RESTARTS = 5
 
 
-class _Alone(TorchConfig):
-    """One worker needs no process group, whose store would listen on every address of the machine."""
+class _NoStore(Backend):
+    share_cuda_visible_devices = True
 
-    backend_cls = Backend
+
+class _OnOneMachine(TorchConfig):
+    """Workers meet through a file, as torch's store would listen on every address of the machine."""
+
+    backend_cls = _NoStore
 
 
 def train_on_ray(
-    course: Course, *, hardware: Hardware, workers: int, on_step: Callable[[Step], None]
+    course: Course, *, hardware: Hardware, workers: int, is_private: bool, on_step: Callable[[Step], None]
 ) -> None:
     """Leaves every lesson's finished state in `course.states`, which every node must be able to reach."""
     cpus, states = _cpus_a_worker(hardware, workers), course.states / course.identity
@@ -38,11 +46,16 @@ def train_on_ray(
         {"num_cpus": cpus} | ({"num_gpus": 1} if hardware.gpus else {}), workers, "train.workers"
     )
     name = f"ray-{secrets.token_hex(6)}"  # The trainer resumes by itself, whatever Ray remembers.
-    with _relayed(on_step) as steps:
+    with _relayed(on_step) as steps, tempfile.TemporaryDirectory() as meeting:
         trainer = TorchTrainer(
             _work,
-            train_loop_config={"course": ray.put(course), "threads": max(1, int(cpus)), "steps": steps},
-            torch_config=_Alone() if workers == 1 else TorchConfig(),
+            train_loop_config={
+                "course": ray.put(course),
+                "threads": max(1, int(cpus)),
+                "steps": steps,
+                "meeting": meeting,
+            },
+            torch_config=_OnOneMachine() if workers == 1 or is_private else TorchConfig(),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=workers,
                 use_gpu=bool(hardware.gpus),
@@ -108,10 +121,24 @@ def _cpus_a_worker(hardware: Hardware, workers: int) -> float:
     return int(share) or int(share * 100) / 100
 
 
+def _meet(folder: str) -> None:
+    context = ray.train.get_context()
+    if context.get_world_size() > 1 and not torch.distributed.is_initialized():
+        loopback = "lo0" if sys.platform == "darwin" else "lo"
+        os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+        torch.distributed.init_process_group(
+            "nccl" if torch.cuda.is_available() else "gloo",
+            f"file://{folder}/{broadcast_from_rank_zero(secrets.token_hex(8))}",  # Anew after a restart.
+            rank=context.get_world_rank(),
+            world_size=context.get_world_size(),
+        )
+
+
 def _work(config: dict[str, Any]) -> None:
     torch.set_num_threads(config["threads"])
     if torch.cuda.is_available():
         torch.cuda.set_device(get_device())
+    _meet(config["meeting"])
     course, steps = ray.get(config["course"]), config["steps"]
     on_step = steps.put if ray.train.get_context().get_world_rank() == 0 else lambda step: None
     try:

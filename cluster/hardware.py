@@ -8,6 +8,7 @@ from typing import Self
 from jurybox.errors import InputError
 
 Resources = Mapping[str, float]
+_MOST_CPUS_WOKEN = 64
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,20 @@ class Hardware:
 
     @property
     def cpus(self) -> int:
-        return self._at_hand("CPU") or 1
+        return self._up("CPU") or self.cpus_a_node
+
+    @property
+    def most_cpus(self) -> int:
+        """With every node that has no GPU added, within reason."""
+        grown = sum(
+            shape["CPU"] * most for shape, most in self.groups if shape.get("CPU") and not shape.get("GPU")
+        )
+        return int(max(self.cpus, min(grown, _MOST_CPUS_WOKEN)))
 
     @property
     def gpus(self) -> int:
-        return self._at_hand("GPU")
+        """Those that are up; or if there are none, what one new node would bring."""
+        return self._up("GPU") or int(max((shape.get("GPU", 0) for shape, _ in self.groups), default=0))
 
     @property
     def cpus_a_node(self) -> int:
@@ -46,6 +56,14 @@ class Hardware:
     def one_device(self, sharers: int = 1) -> dict[str, float]:
         """What a copy of a model asks for: a GPU where there can be any, else its share of a node's cores."""
         return {"num_gpus": 1} if self.gpus else {"num_cpus": self.cpus_a_node // sharers or 1 / sharers}
+
+    def beyond_this_node(self) -> dict[str, float]:
+        """The cheapest request that only a new node can meet, if there is any."""
+        for name, option in (("CPU", "num_cpus"), ("GPU", "num_gpus")):
+            here = max(node.get(name, 0) for node in self.nodes)
+            if any(shape.get(name, 0) >= here + 1 for shape, _ in self.groups):
+                return {option: here + 1}
+        return {}
 
     def require_room(self, request: Resources, count: int, setting: str) -> None:
         """Ray would wait for ever. `request` is in an actor's options."""
@@ -62,7 +80,5 @@ class Hardware:
                 f"{setting} asks for {count} with {each} each, but there can be room for only {room:g}."
             )
 
-    def _at_hand(self, name: str) -> int:
-        """What is up; or if there is none, what one new node would bring."""
-        up = sum(node.get(name, 0) for node in self.nodes)
-        return int(up or max((shape.get(name, 0) for shape, _ in self.groups), default=0))
+    def _up(self, name: str) -> int:
+        return int(sum(node.get(name, 0) for node in self.nodes))

@@ -13,6 +13,7 @@ from typing import Self
 from cluster.hardware import Hardware
 from cluster.private import PRIVATE_ENVIRONMENT, private_home
 from jurybox.errors import InputError
+from jurybox.storage import Place
 
 
 class Session:
@@ -41,6 +42,13 @@ class Session:
             raise InputError(
                 f"{out} would vanish with this job. Give --out an absolute path on shared storage."
             )
+
+    def require_shared(self, out: Place, *, wakes: bool) -> None:
+        if not self.is_private:
+            hardware = self.connect()
+            from cluster.sharing import require_shared
+
+            require_shared(out, hardware, wakes=wakes)
 
     def connect(self) -> Hardware:
         if not self._connected:

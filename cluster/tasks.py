@@ -8,7 +8,7 @@ import ray
 from jurybox.errors import InputError, WorkLeft
 
 
-@ray.remote(max_calls=0)  # Ray would otherwise end a GPU task's process, and its loaded model with it.
+@ray.remote(max_retries=10)  # Spot nodes come and go.
 def _apply(function: Callable[[Any], Any], part: Any) -> Any:
     return function(part)
 
@@ -16,12 +16,9 @@ def _apply(function: Callable[[Any], Any], part: Any) -> Any:
 class TaskMap:
     """Gives results in order. The function, with any arrays bound to it, is stored once for all parts."""
 
-    def __init__(self, **resources: float) -> None:
-        self._task = _apply.options(**resources) if resources else _apply
-
     def __call__(self, function: Callable[[Any], Any], parts: Sequence[Any]) -> Iterator[Any]:
         shared = ray.put(function)
-        for pending in [self._task.remote(shared, part) for part in parts]:
+        for pending in [_apply.remote(shared, part) for part in parts]:
             try:
                 yield ray.get(pending)
             except ray.exceptions.RayTaskError as error:

@@ -18,6 +18,7 @@ _IN_A_FOLDER = {
     "votes": ["votes.parquet"],
     "model": ["model", "train/model"],
 }
+_WITHOUT_RAY = ("scale", "export")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -39,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(command: str, arguments: dict[str, Any]) -> None:
     from cluster.session import Session
     from jurybox.folder import open_folder
+    from jurybox.sources import TableFile
     from jurybox.storage import Place
 
     with ExitStack() as stack:
@@ -49,14 +51,20 @@ def _run(command: str, arguments: dict[str, Any]) -> None:
         for name, inside in _IN_A_FOLDER.items():
             if name in arguments:
                 arguments[name] = stack.enter_context(Place.of(arguments[name]).readable(inside))
-        session = Session()
+        for name in arguments.keys() & {"table", "votes"}:
+            arguments[name] = TableFile(arguments[name], arguments.pop("columns"), arguments.pop("sheet"))
+        session = stack.enter_context(Session())
         if "out" in arguments:
             place = Place.of(arguments["out"])
             if place.is_local:
                 session.require_lasting(Path(place.path))
             arguments["out"] = stack.enter_context(open_folder(place))
-        if command != "scale":
-            arguments["session"] = stack.enter_context(session)
+            stack.push(session)  # Its workers end before the folder is free again.
+            if command not in _WITHOUT_RAY:
+                trains = command in ("train", "demo") or (command == "run" and arguments["spec"].train)
+                session.require_shared(place, wakes=bool(trains))
+        if command not in _WITHOUT_RAY:
+            arguments["session"] = session
         getattr(import_module(f"jobs.{command}"), command)(**arguments)
 
 
@@ -69,8 +77,9 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     inputs = {
         "spec": "the study's YAML file",
+        "results": "a run folder, or one Parquet file",
         "model": "a folder that `train` wrote",
-        "table": "a table with one row for each score, or a folder that holds scores.parquet",
+        "table": "a table with one row for each score, a .npy tensor, or a folder that holds scores.parquet",
         "votes": "a table with columns a, b and winner, or a folder that holds votes.parquet",
     }
 
@@ -94,6 +103,14 @@ def _parser() -> argparse.ArgumentParser:
             command.add_argument(
                 "--where", action="append", default=[], metavar="COLUMN=VALUE", help="use only such rows"
             )
+            command.add_argument(
+                "--columns",
+                type=_own_names,
+                default={},
+                metavar="OURS=YOURS,...",
+                help="your names for columns",
+            )
+            command.add_argument("--sheet", metavar="NAME", help="of a workbook")
         return command
 
     add("demo", "run everything on a small packaged study, with local models and no key")
@@ -149,6 +166,7 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--judge", dest="judges", action="append", default=[], metavar="NAME", help="also have it score them"
     )
+    add("export", "write results as CSV in which no cell runs as a formula", "results")
     serve = add("serve", "serve trained models at POST /v1/score")
     serve.add_argument("models", nargs="+", metavar="MODEL", help=inputs["model"])
     serve.add_argument("--port", type=_natural, default=8000, help="default: 8000; 0 takes any free one")
@@ -173,6 +191,13 @@ def _parser() -> argparse.ArgumentParser:
 
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
+
+
+def _own_names(text: str) -> dict[str, str]:
+    pairs = [[side.strip() for side in pair.split("=", 1)] for pair in text.split(",")]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list such as a=left,b=right")
+    return {ours.lower(): own for ours, own in pairs}
 
 
 def _natural(text: str) -> int:

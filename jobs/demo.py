@@ -6,6 +6,7 @@ from importlib.resources import files
 
 from cluster.session import Session
 from jobs.evaluate import describe_evaluation
+from jobs.extras import require_extra
 from jobs.medoids import describe_medoids
 from jobs.progress import console
 from jobs.run import run
@@ -20,6 +21,7 @@ _NEW_REVIEWS = ["Wonderful food, I would happily come back.", "Awful food, I wil
 
 
 def demo(out: RunFolder, session: Session) -> Summary:
+    require_extra("models", "demo")
     for packaged in files("jurybox").joinpath("example").iterdir():
         if not out.fetch(packaged.name).exists():  # The copies are there to be edited.
             out.write_text(packaged.name, packaged.read_text("utf-8"))

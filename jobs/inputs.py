@@ -1,19 +1,27 @@
 """The table that a command is pointed at."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from jurybox.errors import InputError, suggest
+from jurybox.sources import Source, TableFile
 from jurybox.tables import Table
 
 
 def read_rows(
-    path: Path, name_in_folder: str, columns: Sequence[str], where: Sequence[str], headers: Sequence[str] = ()
+    source: Source,
+    name_in_folder: str,
+    columns: Sequence[str],
+    where: Sequence[str],
+    headers: Sequence[str] = (),
 ) -> Table:
     """Keeps the rows that meet every COLUMN=VALUE; several values of one column are alternatives."""
-    table = Table.read(path / name_in_folder if path.is_dir() else path, columns, headers)
+    file = TableFile.of(source)
+    inner = replace(file, file=file.file / name_in_folder) if file.file.is_dir() else file
+    table = Table.read(inner, columns, headers)
     wanted: dict[str, list[str]] = {}
     for condition in where:
         column, equals, value = map(str.strip, condition.partition("="))
@@ -30,8 +38,9 @@ def read_rows(
     return table
 
 
-def beside(table: Path, name: str) -> Path | None:
+def beside(source: Source, name: str) -> Path | None:
     """A file that `fill` wrote with these scores."""
+    table = TableFile.of(source).file
     folder = table if table.is_dir() else table.parent
     is_filled = (table.is_dir() or table.name == "scores.parquet") and (folder / "texts.parquet").exists()
     return folder / name if is_filled and (folder / name).exists() else None

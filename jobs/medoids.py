@@ -19,16 +19,17 @@ from jurybox.folder import RunFolder, Summary
 from jurybox.report.findings import finding_sections
 from jurybox.report.medoids import medoid_sections
 from jurybox.report.page import render
+from jurybox.sources import Source, TableFile
 from jurybox.spec import EMBEDDER
 from jurybox.tensor.clustering import multiway_pam
 from jurybox.tensor.outputs import clusters_table, completed_table, summary_of
-from jurybox.tensor.scores import ScoreTensor, default_modes, score_tensors
+from jurybox.tensor.scores import MODES, ScoreTensor, default_modes, read_tensor, score_tensors
 
 _ITEMS_WORTH_RAY = 500_000  # A search takes about a second from here on.
 
 
 def medoids(
-    table: Path,
+    table: Source,
     out: RunFolder,
     session: Session,
     *,
@@ -41,7 +42,7 @@ def medoids(
     where: Sequence[str] = (),
     texts: Sequence[str] = (),
     answers: Path | None = None,
-    human: Path | None = None,
+    human: Source | None = None,
     typical: float | None = None,
     embedder: str = EMBEDDER,
     panel_error: float | None = None,
@@ -51,7 +52,7 @@ def medoids(
     auditor = Auditor(tensors[0], answers or (None if modes else beside(table, "answers.parquet")), human)
     if tasks is None:
         longest = max(max(tensor.values.shape) for tensor in tensors)
-        tasks = session.connect().cpus if longest >= _ITEMS_WORTH_RAY and not session.is_private else 0
+        tasks = session.connect().most_cpus if longest >= _ITEMS_WORTH_RAY and not session.is_private else 0
     options: Summary = {"method": method, "seed": seed, "slack": typical or 0} | _ray_tasks(session, tasks)
     fits = []
     for tensor in tensors:
@@ -99,9 +100,13 @@ def describe_medoids(summary: Summary) -> list[str]:
 
 
 def _read_tensors(
-    table: Path, modes: Sequence[str] | None, value: str, where: Sequence[str]
+    table: Source, modes: Sequence[str] | None, value: str, where: Sequence[str]
 ) -> list[ScoreTensor]:
-    rows = read_rows(table, "scores.parquet", [*(modes or ()), value], where)
+    if (path := TableFile.of(table).file).suffix.lower() == ".npy":
+        if where:
+            raise InputError("--where needs a table, and a .npy file has no columns.")
+        return [read_tensor(path, modes)]
+    rows = read_rows(table, "scores.parquet", [*(modes or ()), value], where, modes or MODES)
     tensors = score_tensors(rows, modes or default_modes(rows), value)
     if tensors[0].criterion is not None:
         for name in sorted({*rows.codes("criterion", optional=True)[1]} - {t.criterion for t in tensors}):
@@ -109,7 +114,7 @@ def _read_tensors(
     return tensors
 
 
-def _read_texts(table: Path, given: Sequence[str], tensor: ScoreTensor) -> Texts:
+def _read_texts(table: Source, given: Sequence[str], tensor: ScoreTensor) -> Texts:
     filled = beside(table, "texts.parquet")
     texts = read_filled_texts(filled) if filled else {}
     for option in given:
@@ -142,7 +147,7 @@ def _embeddings(tensor: ScoreTensor, texts: Texts, embedder: str) -> dict[int, n
 def _ray_tasks(session: Session, tasks: int) -> Summary:
     if not tasks:
         return {}
-    session.connect()
+    session.connect().require_room({"num_cpus": 1}, 1, "--tasks")
     from cluster.tasks import TaskMap
 
     return {"map_parts": TaskMap(), "parts": tasks}

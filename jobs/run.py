@@ -55,7 +55,7 @@ def run(spec: Spec, out: RunFolder, session: Session) -> Summary:
     elif spec.fill:
         stage("fill", job, "scores.parquet", settings(*judging, "fill"), _digests(FillPlan(spec).images))
         scores, *context = (out.fetch(f"fill/{name}.parquet") for name in ("scores", "texts", "answers"))
-        job = partial(medoids, scores, seed=spec.seed, **spec.medoids.model_dump())
+        job = partial(medoids, scores, seed=spec.seed, **dict(spec.medoids))
         stage("medoids", job, "clusters.parquet", scores, context, settings("medoids", "seed"))
     if _votes(spec):
         job = partial(vote, spec, others=[out.place / "fill"])

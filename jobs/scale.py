@@ -15,6 +15,7 @@ from jurybox.scales.fit import Method, fit_scales
 from jurybox.scales.references import read_direct_scores, read_ratings
 from jurybox.scales.review import About, Review
 from jurybox.scales.votes import HEADERS
+from jurybox.sources import Source
 from jurybox.spec import Elo
 from jurybox.tables import Table
 
@@ -24,7 +25,7 @@ _JUDGES_IN_SUMMARY = 30
 
 
 def scale(
-    votes: Path,
+    votes: Source,
     out: RunFolder,
     method: str = "bradley-terry",
     where: Sequence[str] = (),

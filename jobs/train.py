@@ -12,6 +12,7 @@ from jobs.progress import Progress, console
 from jurybox.errors import InputError
 from jurybox.folder import RunFolder, Summary
 from jurybox.scorer.saved import SavedModel, is_model
+from jurybox.sources import Source
 from jurybox.spec import Spec, Train
 from jurybox.study import load_study
 
@@ -45,7 +46,7 @@ def train(spec: Spec, out: RunFolder, session: Session) -> Summary:
         console.print(
             f"Training {course.recipe.backbone} on {scale or spec.ratings} with {workers} worker(s)"
         )
-        _train(course, hardware, workers)
+        _train(course, hardware, workers, session.is_private)
         _replace_model(course, model)
         out.publish("model")
     (course.states / course.identity).delete()  # States of other settings stay, as they may be resumed yet.
@@ -60,7 +61,7 @@ def train(spec: Spec, out: RunFolder, session: Session) -> Summary:
     return out.write_summary(source | {"recipe": saved.recipe, "criteria": saved.results})
 
 
-def _train(course: "Course", hardware: Hardware, workers: int) -> None:
+def _train(course: "Course", hardware: Hardware, workers: int, is_private: bool) -> None:
     from actors.train import train_on_ray
     from jurybox.scorer.training import Step
 
@@ -78,7 +79,7 @@ def _train(course: "Course", hardware: Hardware, workers: int) -> None:
                 notes.append(f"validation accuracy {step.validation_accuracy:.3f}")
             progress.show(f"{step.criterion} {step.stage.upper()}", step.step, step.steps, ", ".join(notes))
 
-        train_on_ray(course, hardware=hardware, workers=workers, on_step=show)
+        train_on_ray(course, hardware=hardware, workers=workers, is_private=is_private, on_step=show)
 
 
 def _replace_model(course: "Course", model: Path) -> None:
@@ -96,7 +97,7 @@ def targets_of(spec: Spec) -> str:
     return settings.targets or ("scale" if settings.scale or spec.vote or not spec.ratings else "ratings")
 
 
-def scale_path(settings: Train, out: RunFolder) -> Path:
+def scale_path(settings: Train, out: RunFolder) -> Source:
     if settings.scale:
         return settings.scale
     for path in (

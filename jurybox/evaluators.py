@@ -1,11 +1,11 @@
 """A study's evaluators: its judges, or its judges playing each of its personas."""
 
 from itertools import product
-from pathlib import Path
 from typing import NamedTuple
 
 from jurybox.errors import InputError, suggest
 from jurybox.people import Person
+from jurybox.sources import Source
 from jurybox.spec import Spec
 from jurybox.study import read_profiles
 
@@ -44,6 +44,6 @@ def with_evaluators_as_judges(spec: Spec) -> Spec:
     return spec.model_copy(update={"judges": judges})
 
 
-def read_personas(path: Path) -> dict[str, str]:
+def read_personas(path: Source) -> dict[str, str]:
     """A persona with no profile is described by its id."""
     return {name: Person(profile).description or name for name, profile in read_profiles(path).items()}

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from jurybox.errors import InputError, WorkLeft
 from jurybox.locks import lock
+from jurybox.sources import TableFile
 from jurybox.storage import Place
 
 FORMAT = 1
@@ -31,12 +32,12 @@ class RunFolder:
     def write_tables(self, name: str, tables: Iterator[pa.Table]) -> None:
         """As one file."""
         first = next(tables)
-        with self._replacing(name) as draft, pq.ParquetWriter(draft, stamped(first).schema) as writer:
+        with self.replacing(name) as draft, pq.ParquetWriter(draft, stamped(first).schema) as writer:
             for table in chain([first], tables):
                 writer.write_table(table)
 
     def write_text(self, name: str, text: str) -> None:
-        with self._replacing(name) as draft:
+        with self.replacing(name) as draft:
             draft.write_text(text, "utf-8")
 
     def write_summary(self, summary: Summary) -> Summary:
@@ -74,9 +75,10 @@ class RunFolder:
             yield RunFolder(self.place / name, self.path / name)
 
     @contextmanager
-    def _replacing(self, name: str) -> Iterator[Path]:
-        draft = self.path / f".{name}.draft"
+    def replacing(self, name: str) -> Iterator[Path]:
+        draft = (self.path / name).with_name(f".{Path(name).name}.draft")
         try:
+            draft.parent.mkdir(parents=True, exist_ok=True)
             yield draft
             draft.replace(self.path / name)
             self.publish(name)
@@ -113,7 +115,9 @@ def _locked(place: Place) -> Iterator[None]:
 def fingerprint(*inputs: object) -> str:
     """A hash of settings and of the contents of every path among them."""
 
-    def contents(path: Path) -> list[str]:
+    def contents(path: Path | TableFile) -> object:
+        if isinstance(path, TableFile):
+            return vars(path)
         digests = []
         for file in filter(Path.is_file, sorted(path.rglob("*")) if path.is_dir() else [path]):
             with file.open("rb") as stream:

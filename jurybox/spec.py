@@ -12,6 +12,8 @@ import yaml
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from jurybox.errors import InputError, suggest
+from jurybox.sources import TableFile
+from jurybox.table_files import column_key
 from jurybox.templates import check_template
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -27,7 +29,7 @@ def _folder_or_hub_name(name: str, info: pydantic.ValidationInfo) -> str:
 
 
 Text = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
-TablePath = Annotated[Path, AfterValidator(_beside_spec)]
+FilePath = Annotated[Path, AfterValidator(_beside_spec)]
 ModelName = Annotated[Text, AfterValidator(_folder_or_hub_name)]
 
 
@@ -41,6 +43,40 @@ class Section(pydantic.BaseModel):
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key {key!r}. {suggest(str(key), cls.model_fields)}")
         return given
+
+
+class _NamedTable(Section):
+    file: FilePath
+    columns: dict[Text, Text] = {}
+    sheet: Text | None = None
+
+
+def _table_file(given: Any, info: pydantic.ValidationInfo) -> TableFile:
+    if isinstance(given, TableFile):
+        return given
+    table = _NamedTable.model_validate(
+        given if isinstance(given, dict) else {"file": given}, context=info.context
+    )
+    return TableFile(table.file, {column_key(ours): own for ours, own in table.columns.items()}, table.sheet)
+
+
+def _table_with(*names: str) -> pydantic.BeforeValidator:
+    """A mistyped name would leave an optional column unread."""
+
+    def validate(given: Any, info: pydantic.ValidationInfo) -> TableFile:
+        table = _table_file(given, info)
+        for ours in table.columns.keys() - names if names else ():
+            raise ValueError(f"columns: unknown name {ours!r}. {suggest(ours, names)}")
+        return table
+
+    return pydantic.BeforeValidator(validate)
+
+
+AnyTable = Annotated[TableFile, _table_with()]
+Questions = Annotated[TableFile, _table_with("id", "text", "image")]
+Answers = Annotated[TableFile, _table_with("question", "answerer", "text", "image")]
+Cases = Annotated[TableFile, _table_with("id", "text", "question", "answerer", "image")]
+Ratings = Annotated[TableFile, _table_with("person", "case", "criterion", "score", "split")]
 
 
 class Provider(Section):
@@ -125,12 +161,12 @@ class Prompts(Section):
 class Fill(Section):
     """Without `questions`, the study's cases are scored, each as its people would."""
 
-    questions: TablePath | None = None
-    answers: TablePath | None = None
-    answerers: TablePath | None = None
+    questions: Questions | None = None
+    answers: Answers | None = None
+    answerers: AnyTable | None = None
     answer_with: Text | None = None
     answer_tokens: PositiveInt = 1024
-    evaluators: TablePath | None = None
+    evaluators: AnyTable | None = None
     judges: Annotated[list[Text], Field(min_length=1)] | None = None
     share: Annotated[float, Field(gt=0, le=1)] | None = None
     calls: PositiveInt | None = None
@@ -149,7 +185,7 @@ class Fill(Section):
 class Medoids(Section):
     clusters: list[PositiveInt] | Literal["auto"] = "auto"
     method: Literal["pam", "paper", "tbm"] = "pam"
-    human: TablePath | None = None
+    human: AnyTable | None = None
     typical: NonNegativeFloat | None = None
     embedder: ModelName = EMBEDDER
     panel_error: NonNegativeFloat | None = None
@@ -167,7 +203,7 @@ class Vote(Section):
     max_calls: PositiveInt | None = None
     reliability: Annotated[float, Field(gt=0, le=1)] = 0.98
     every_vote: bool = False
-    scores: TablePath | None = None
+    scores: AnyTable | None = None
     judges: Annotated[list[Text], Field(min_length=1)] | None = None
     elo: Elo = Elo()
 
@@ -177,7 +213,7 @@ class Train(Section):
 
     backbone: ModelName | None = None
     targets: Literal["scale", "ratings"] | None = None
-    scale: TablePath | None = None
+    scale: AnyTable | None = None
     sft_epochs: NonNegativeInt = 2
     bpo_epochs: NonNegativeInt = 6
     max_steps: PositiveInt | None = None
@@ -187,8 +223,8 @@ class Train(Section):
     accumulate: PositiveInt = 1
     learning_rate: PositiveFloat | None = None
     lora_rank: PositiveInt | None = None
-    lora_layers: Annotated[float, Field(gt=0, le=1)] | None = None
-    lora_modules: list[Text] | None = None
+    lora_layers: Annotated[float, Field(gt=0, le=1)] = 1
+    lora_modules: list[Text] = []
     word_dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
     temperature: PositiveFloat = 1.0
     regulariser: NonNegativeFloat = 0.02
@@ -219,10 +255,10 @@ class Spec(Section):
     prompts: Prompts = Prompts()
     fill: Fill | None = None
     medoids: Medoids = Medoids()
-    cases: TablePath | None = None
-    people: TablePath | None = None
-    ratings: TablePath | None = None
-    pairs: TablePath | None = None
+    cases: Cases | None = None
+    people: AnyTable | None = None
+    ratings: Ratings | None = None
+    pairs: AnyTable | None = None
     history: NonNegativeInt = 16
     vote: Vote | None = None
     train: Train | None = None

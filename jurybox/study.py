@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from jurybox.images import Image, read_texts_and_images
 from jurybox.people import Person, Rated
+from jurybox.sources import Source, TableFile
 from jurybox.spec import Spec
 from jurybox.table_files import column_key
 from jurybox.tables import Table
@@ -84,14 +85,14 @@ def load_study(spec: Spec, command: str) -> Study:
     )
 
 
-def read_profiles(path: Path) -> dict[str, dict[str, str]]:
+def read_profiles(path: Source) -> dict[str, dict[str, str]]:
     table = Table.read(path, ["id"])
     names = [name for name in table.data.column_names if column_key(name) != "id"]
     columns = {name: table.texts(name, optional=True) for name in names}
     return {person: {name: columns[name][row] for name in names} for row, person in enumerate(table.ids())}
 
 
-def read_pairs(path: Path, study: Study) -> list[tuple[str, str]]:
+def read_pairs(path: Source, study: Study) -> list[tuple[str, str]]:
     has_people = NOBODY not in study.profiles
     table = Table.read(path, ["person", "case"] if has_people else ["case"])
     people = table.references("person", study.profiles) if has_people else [NOBODY] * len(table)
@@ -104,9 +105,9 @@ def cases_of(table: Table, folder: Path) -> list[Case]:
     return list(map(Case, texts, table.texts("question", optional=True), images))
 
 
-def _read_cases(path: Path) -> tuple[dict[str, Case], dict[str, str]]:
-    table = Table.read(path, ["id"])
-    cases = cases_of(table, path.parent)
+def _read_cases(path: TableFile) -> tuple[dict[str, Case], dict[str, str]]:
+    table = Table.read(path, ["id"], ["text", "image", "question"])
+    cases = cases_of(table, path.file.parent)
     ids, answerers = table.ids(), table.texts("answerer", optional=True)
     by_case = dict(zip(ids, answerers, strict=True)) if any(answerers) else {}
     return dict(zip(ids, cases, strict=True)), by_case
@@ -114,7 +115,7 @@ def _read_cases(path: Path) -> tuple[dict[str, Case], dict[str, str]]:
 
 def _read_ratings(spec: Spec, cases: dict[str, Case], profiles: dict[str, dict[str, str]]) -> list[Rating]:
     assert spec.ratings
-    table = Table.read(spec.ratings, ["case", "score"])
+    table = Table.read(spec.ratings, ["case", "score"], ["person"])
     if profiles:
         people = table.references("person", profiles)
     else:

@@ -1,4 +1,4 @@
-"""Finding the table in a user's file: its format, its header and its separator."""
+"""Finding the table in a user's file: its format, its sheet, its header and its separator."""
 
 import csv
 import io
@@ -9,10 +9,12 @@ from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from jurybox.errors import InputError
+from jurybox.errors import InputError, suggest
 
 HEADER_WITHIN_ROWS = 20
 _SEPARATORS = ",;\t|"
@@ -24,10 +26,17 @@ def column_key(name: str) -> str:
     return "_".join(name.casefold().split())
 
 
-def read_file(path: Path, wanted: Sequence[str]) -> tuple[pa.Table, Callable[[int], str]]:
+def read_file(
+    path: Path, wanted: Sequence[str], sheet: str | None = None
+) -> tuple[pa.Table, Callable[[int], str]]:
     """The file's table, and a function that names a row's place in the file for messages."""
     suffix = path.suffix.lower()
     try:
+        if suffix in (".xlsx", ".xlsm"):
+            table, name, header_row = _read_workbook(path, wanted, sheet)
+            return table, lambda row: f"sheet {name!r}, row {header_row + row + 1}"
+        if sheet:
+            raise ValueError("only a workbook has sheets")
         if suffix == ".parquet":
             return pyarrow.parquet.ParquetFile(pa.OSFile(str(path))).read(), lambda row: f"row {row + 1}"
         if suffix in (".json", ".jsonl", ".ndjson"):
@@ -39,9 +48,42 @@ def read_file(path: Path, wanted: Sequence[str]) -> tuple[pa.Table, Callable[[in
         raise InputError(f"{path} does not exist.") from None
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
-    except (OSError, ValueError, csv.Error, pa.ArrowException) as error:
+    except (OSError, ValueError, csv.Error, pa.ArrowException, CalamineError) as error:
         raise InputError(f"Cannot read {path}: {error}") from error
-    raise InputError(f"{path}: expected a .csv, .tsv, .json, .jsonl or .parquet file.")
+    raise InputError(f"{path}: expected a .csv, .tsv, .json, .jsonl, .parquet or .xlsx file.")
+
+
+def _read_workbook(path: Path, wanted: Sequence[str], named: str | None) -> tuple[pa.Table, str, int]:
+    """The sheet that is named, or else the only one that shows the most wanted columns."""
+    with path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+    if named and named not in book.sheet_names:
+        raise ValueError(f"it has no sheet {named!r}. {suggest(named, book.sheet_names)}")
+    shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+    headers = {}
+    for name in [named] if named else [s.name for s in book.sheets_metadata if (s.typ, s.visible) == shown]:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        start = [[as_text(cell) or "" for cell in row] for row in sheet.to_python(False, HEADER_WITHIN_ROWS)]
+        if rows := [(_found(row, wanted), -number) for number, row in enumerate(start, 1) if any(row)]:
+            headers[name] = (*max(rows), sheet)
+    if not headers:
+        raise ValueError("the workbook is empty")
+    most = max(found for found, _, _ in headers.values())
+    name, *others = [name for name, (found, _, _) in headers.items() if found == most]
+    if others:
+        raise ValueError(f"the table could be in sheet {name!r} or {others[0]!r}. Name its sheet.")
+    _, above, sheet = headers[name]
+    cells = sheet.to_python(False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in cells[top + 1 : bottom + 1] if top >= -above else ():  # Each row shows the merged cell.
+            row[left : left + 1] = cells[top][left : left + 1]
+    columns = [list(map(as_text, column)) for column in zip(*cells[-above - 1 :], strict=True)]
+    arrays = [pc.replace_substring(pa.array(own[1:], pa.string()), "\r\n", "\n") for own in columns]
+    return pa.table(arrays, names=[own[0] for own in columns]), name, -above
+
+
+def _found(row: Sequence[str], wanted: Sequence[str]) -> int:
+    return len({*map(column_key, row)} & {*map(column_key, wanted)})
 
 
 def _read_json(text: str, suffix: str) -> pa.Table:
@@ -123,7 +165,7 @@ def _find_header(start: str, wanted: Sequence[str]) -> tuple[str, list[str], int
     for separator in _SEPARATORS:
         reader = csv.reader(io.StringIO(start), delimiter=separator, skipinitialspace=True)
         for number, row in enumerate(islice(reader, HEADER_WITHIN_ROWS), 1):
-            found = len({*map(column_key, row)} & {*map(column_key, wanted)})
+            found = _found(row, wanted)
             if any(map(str.strip, row)):
                 candidates.append(((found, -number, len(row)), (separator, row, number, reader.line_num)))
     if not candidates:

@@ -1,8 +1,8 @@
 """Users' tables: columns found by name, ids kept as text, and errors that name the cell."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jurybox.errors import InputError, suggest
+from jurybox.sources import Source, TableFile
 from jurybox.table_files import as_text, column_key, read_file, repeated
 
 _NO_NUMBER = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
@@ -25,12 +26,18 @@ class Table:
     data: pa.Table
     rows: np.ndarray  # Each row's position before blank or filtered rows were dropped.
     place: Callable[[int], str]
+    own_names: Mapping[str, str] = field(default_factory=dict)  # The user's, by ours.
 
     @classmethod
-    def read(cls, path: Path, columns: Sequence[str], headers: Sequence[str] = ()) -> Self:
+    def read(cls, source: Source, columns: Sequence[str], headers: Sequence[str] = ()) -> Self:
         """`columns` must be there. `headers` may be, and help to find the header row."""
-        data, place = read_file(path, [*columns, *headers])
-        return cls._checked(str(path), data, place, columns)
+        file = TableFile.of(source)
+        wanted = [
+            *(name for name in (*columns, *headers) if name not in file.columns),
+            *file.columns.values(),
+        ]
+        data, place = read_file(file.file, wanted, file.sheet)
+        return cls._checked(str(file.file), data, place, columns, file.columns)
 
     @classmethod
     def of(cls, data: Any, columns: Sequence[str], headers: Sequence[str] = ()) -> Self:
@@ -47,12 +54,18 @@ class Table:
 
     @classmethod
     def _checked(
-        cls, source: str, data: pa.Table, place: Callable[[int], str], columns: Sequence[str]
+        cls,
+        source: str,
+        data: pa.Table,
+        place: Callable[[int], str],
+        columns: Sequence[str],
+        own_names: Mapping[str, str] = {},
     ) -> Self:
         data = data.select([position for position, name in enumerate(data.column_names) if name.strip()])
         if twice := repeated([column_key(name) for name in data.column_names]):
             raise InputError(f"{source} has two columns named {twice[0]!r}.")
         table = cls(source, data, np.arange(data.num_rows), place)
+        table = table._renamed(own_names)
         table.require(columns)
         is_filled = np.zeros(len(table), bool)
         for column in data.columns:
@@ -62,6 +75,17 @@ class Table:
         if not len(table):
             raise InputError(f"{source} has no rows.")
         return table
+
+    def _renamed(self, own_names: Mapping[str, str]) -> Self:
+        """A column that already has one of our names gives way to the one that the user chose."""
+        self.require([*own_names.values()])
+        keys, taken = (
+            [*map(column_key, self.data.column_names)],
+            {*map(column_key, [*own_names, *own_names.values()])},
+        )
+        chosen = {ours: self.data.column(keys.index(column_key(own))) for ours, own in own_names.items()}
+        others = {name: self.data[name] for name in self.data.column_names if column_key(name) not in taken}
+        return replace(self, data=pa.table(chosen | others), own_names=own_names)
 
     def __len__(self) -> int:
         return self.data.num_rows
@@ -79,6 +103,7 @@ class Table:
         return self if mask.all() else replace(self, data=self.data.filter(mask), rows=self.rows[mask])
 
     def fail(self, row: int, column: str, problem: str) -> NoReturn:
+        column = self.own_names.get(column, column)
         raise InputError(f"{self.source}, {self.place(int(self.rows[row]))}, column {column!r}: {problem}")
 
     def encoded(self, column: str, *, optional: bool = False) -> tuple[np.ndarray, pa.Array]:

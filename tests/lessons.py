@@ -19,9 +19,9 @@ from jurybox.storage import Place
 from jurybox.study import load_study
 
 
-def plan(path, workers=1, study=None):
+def plan(path, workers=1, study=None, on_gpu=False):
     spec, states = load_spec(path), Place.of(path.parent / "states")
-    return Course.plan(spec, study or load_study(spec, "train"), None, states, on_gpu=False, workers=workers)
+    return Course.plan(spec, study or load_study(spec, "train"), None, states, on_gpu=on_gpu, workers=workers)
 
 
 def train(course, folder):

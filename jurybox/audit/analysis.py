@@ -12,6 +12,7 @@ from jurybox.audit.findings import claims_about, within_bounds
 from jurybox.audit.panel import Panel, recommend_panels
 from jurybox.audit.views import Roles, roles_of, views_of
 from jurybox.errors import InputError
+from jurybox.sources import Source
 from jurybox.tensor.clustering import Clustering
 from jurybox.tensor.scores import ScoreTensor
 
@@ -28,7 +29,7 @@ class Audit(NamedTuple):
 class Auditor:
     """Reads its tables at once, so that a bad one is found before the clustering."""
 
-    def __init__(self, tensor: ScoreTensor, answers: Path | None, human: Path | None) -> None:
+    def __init__(self, tensor: ScoreTensor, answers: Path | None, human: Source | None) -> None:
         self._roles = roles = roles_of(tensor)
         self._lengths = read_lengths(answers, roles) if answers and roles and roles.answerer else None
         self._ratings = read_ratings(human, roles) if human and roles else None

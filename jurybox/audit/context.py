@@ -9,13 +9,14 @@ import numpy as np
 from jurybox.audit.views import Roles, View
 from jurybox.errors import InputError
 from jurybox.people import Person
+from jurybox.sources import Source
 from jurybox.table_files import column_key, read_file
 from jurybox.tables import Table
 
 
 def read_texts(path: Path, mode: str) -> dict[str, str]:
     """The ids are in `id` or in the mode's own column; the text in `text`, or else in all the others."""
-    table = Table.read(path, [])
+    table = Table.read(path, [], ["id", mode, "text"])
     key = mode if mode in table and "id" not in table else "id"
     ids = table.texts(key)
     table.require_unique(ids, key)
@@ -64,7 +65,7 @@ def read_lengths(path: Path, roles: Roles) -> AnswerNumbers:
     return AnswerNumbers(table, roles, np.array([len(text) or np.nan for text in texts])[codes])
 
 
-def read_ratings(path: Path, roles: Roles) -> AnswerNumbers:
+def read_ratings(path: Source, roles: Roles) -> AnswerNumbers:
     table = Table.read(path, [*filter(None, roles[:2]), "score"])
     return AnswerNumbers(table, roles, table.numbers("score"))
 

@@ -71,7 +71,7 @@ class ScoreRequest(Section):
             rows = answer.chances.tolist()
             reply["distributions"] = [dict(zip(answer.criteria, row, strict=True)) for row in rows]
         if answer.shortened.any():
-            reply["shortened"] = answer.shortened.any(1).nonzero()[0].tolist()
+            reply["shortened"] = [row for row, own in enumerate(answer.shortened) if own.any()]
         return reply
 
 

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
 from jurybox.scales.fit import Scale
+from jurybox.sources import Source, TableFile
 from jurybox.study import NOBODY, Study
 from jurybox.tables import Table
 
@@ -50,15 +50,15 @@ def study_ratings(study: Study) -> Reference:
     return Reference((r.criterion, r.person, r.case, r.score) for r in study.ratings if not r.is_test)
 
 
-def read_ratings(path: Path) -> Reference:
+def read_ratings(path: Source) -> Reference:
     return Reference(_rows(Table.read(path, ["score"], ["item", "case"])))
 
 
-def read_direct_scores(path: Path, study: Study | None) -> dict[str, Reference]:
+def read_direct_scores(path: Source, study: Study | None) -> dict[str, Reference]:
     """By judge. Answers are matched to a study's cases by their texts, and personas to its people."""
     table = Table.read(path, ["score"], ["item", "case"])
     judges, by_judge = table.texts("judge", optional=True), defaultdict[str, list[_Row]](list)
-    answers = path.with_name("answers.parquet")
+    answers = TableFile.of(path).file.with_name("answers.parquet")
     if study and "case" not in table and answers.exists():
         cases = _cases_of_answers(Table.read(answers, []), study)
         columns = [table.texts(name) for name in ("question", "answerer", "evaluator", "criterion")]

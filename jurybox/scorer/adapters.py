@@ -24,7 +24,7 @@ class Adapters:
     def __init__(
         self, model: Any, rank: int, share_of_layers: float = 1, modules: Sequence[str] = ()
     ) -> None:
-        """On the linear maps of the language model's last layers: those in `modules`, if it has any."""
+        """On the linear maps of the language model's last layers: all, or those in `modules`."""
         layers = [m for m in model.get_decoder().modules() if isinstance(m, GradientCheckpointingLayer)]
         last = {
             id(m) for layer in layers[-math.ceil(share_of_layers * len(layers)) :] for m in layer.modules()

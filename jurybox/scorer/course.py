@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ from jurybox.scorer.batches import by_person
 from jurybox.scorer.examples import Lesson, from_ratings, from_scale, plan_lesson
 from jurybox.scorer.layout import Layout
 from jurybox.scorer.recipe import Recipe, group_workers
+from jurybox.sources import Source, TableFile
 from jurybox.spec import Spec, Train
 from jurybox.storage import Place
 from jurybox.study import Study
@@ -32,13 +33,12 @@ class Course:
     data: Mapping[str, str]  # The SHA-256 of each table.
     group_workers: int
     recompute: bool | None
-    named_modules: Sequence[str]  # By the user, so the backbone must have them.
     save_seconds: float
     states: Place
 
     @classmethod
     def plan(
-        cls, spec: Spec, study: Study, scale: Path | None, states: Place, *, on_gpu: bool, workers: int = 1
+        cls, spec: Spec, study: Study, scale: Source | None, states: Place, *, on_gpu: bool, workers: int = 1
     ) -> Self:
         """Without a `scale`, the targets are the ratings."""
         train, images = spec.train or Train(), any(case.image for case in study.cases.values())
@@ -54,10 +54,13 @@ class Course:
             recipe,
             revision_of(recipe.backbone),
             "scale" if scale else "ratings",
-            {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in tables.items() if path},
+            {
+                name: hashlib.sha256(TableFile.of(path).file.read_bytes()).hexdigest()
+                for name, path in tables.items()
+                if path
+            },
             group_workers(train, recipe.group_people, workers),
             train.recompute,
-            train.lora_modules or (),
             60 * train.save_minutes,
             states,
         )
@@ -73,6 +76,7 @@ class Course:
                 json.dumps(
                     [own.training, own.validation, own.calibration]
                     + [case.label() for case in own.cases.values()]
+                    + [person.digest for person in own.people.values()]
                 ).encode()
             ).hexdigest()
             for own in self.lessons

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from jurybox.errors import InputError
 from jurybox.people import Person
 from jurybox.scorer.layout import TOP_DIGIT
 from jurybox.scorer.recipe import Recipe
+from jurybox.sources import Source
 from jurybox.spec import Spec
 from jurybox.study import NOBODY, Case, Rating, Study
 from jurybox.tables import Table
@@ -52,7 +52,7 @@ def from_ratings(study: Study, spec: Spec) -> dict[str, list[Example]]:
     return examples
 
 
-def from_scale(study: Study, spec: Spec, path: Path) -> dict[str, list[Example]]:
+def from_scale(study: Study, spec: Spec, path: Source) -> dict[str, list[Example]]:
     """Min-max map each connected part of the scale onto 0-9, leaving out fillers and pairs held for test."""
     has_people = NOBODY not in study.profiles
     table = Table.read(path, ["rating", "person", "case"] if has_people else ["rating"])

@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 
 from jurybox.errors import InputError, WorkLeft
+from jurybox.folder import FORMAT
 from jurybox.storage import Place
 
 Checkpoint = dict[str, Any]  # `weights`, and `figures` of their step.
@@ -23,6 +24,7 @@ class State:
     shortened: int = 0
     examples: int = 0
     seconds: float = 0  # Of steps, without validation.
+    format: int = FORMAT
     calibration_digits: list[float] | None = None  # Set last, when all is done.
 
     @classmethod

@@ -52,7 +52,7 @@ class Trainer:
         prompter = load_prompter(recipe.backbone, course.layout)
         learner = Learner(model, prompter, self._lesson, recipe, self._team, course.recompute)
         adapters = Adapters(model, recipe.lora_rank, recipe.lora_layers, recipe.lora_modules)
-        for kind in set(course.named_modules) - set(adapters.kinds):
+        for kind in set(recipe.lora_modules) - set(adapters.kinds):
             raise InputError(
                 f"train.lora_modules: the backbone has no {kind!r}. {suggest(kind, adapters.kinds)}"
             )

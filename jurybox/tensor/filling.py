@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +12,7 @@ from jurybox.judging.board import UNFINISHED, Docket
 from jurybox.judging.exchange import Request
 from jurybox.judging.prompts import prompts_of, require_sight
 from jurybox.judging.verdicts import Verdict, Verdicts, read_answer
+from jurybox.sources import TableFile
 from jurybox.spec import Spec
 from jurybox.study import Case
 from jurybox.tables import Table
@@ -25,8 +25,8 @@ class FillPlan:
         spec.require("fill", "judges", "criteria", "fill")
         assert spec.fill and spec.fill.questions
         self._spec, self._fill = spec, spec.fill
-        table = Table.read(spec.fill.questions, ["id"])
-        texts, images = read_texts_and_images(table, spec.fill.questions.parent)
+        table = Table.read(spec.fill.questions, ["id"], ["text", "image"])
+        texts, images = read_texts_and_images(table, spec.fill.questions.file.parent)
         self._questions = {
             n: Case(text, image=image) for n, text, image in zip(table.ids(), texts, images, strict=True)
         }
@@ -119,11 +119,11 @@ class FillPlan:
             columns["expected_score"] = cells.column("expected", pa.float64())
         return pa.table(columns)
 
-    def _read_answers(self, path: Path) -> Answers:
+    def _read_answers(self, path: TableFile) -> Answers:
         table = Table.read(path, ["question", "answerer"])
         keys = list(zip(table.references("question", self._questions), table.texts("answerer"), strict=True))
         table.require_unique(keys, "answerer")
-        texts, images = read_texts_and_images(table, path.parent, optional=True)
+        texts, images = read_texts_and_images(table, path.file.parent, optional=True)
         self._answer_images = {key: image for key, image in zip(keys, images, strict=True) if image}
         return {
             key: Verdict("ok", text) if text or key in self._answer_images else Verdict("empty")

@@ -1,8 +1,9 @@
-"""From a table with one row for each score to a dense tensor."""
+"""From a table with one row for each score, or from a NumPy file, to a dense tensor."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from jurybox.table_files import column_key, repeated
 from jurybox.tables import Table
 
 MOST_CELLS = 500_000_000
+MODES = ("question", "answerer", "evaluator")
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,34 @@ def score_tensors(table: Table, modes: Sequence[str], value: str) -> list[ScoreT
         for code, name in enumerate(criteria)
         if not np.isnan(scores[own := codes == code]).all()
     ]
+
+
+def read_tensor(path: Path, modes: Sequence[str] | None) -> ScoreTensor:
+    """NaN is a missing score, and items are named by their positions."""
+    try:
+        stored = np.lib.format.open_memmap(path, "r")
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path} as an array of numbers: {error}") from error
+    shape = " x ".join(map(str, stored.shape)) or "1"
+    if stored.dtype.kind not in "biuf" or stored.ndim < 2 or not 0 < stored.size <= MOST_CELLS:
+        raise InputError(
+            f"{path} is {shape} of {stored.dtype}. Give up to {MOST_CELLS:,} numbers on two or more axes."
+        )
+    modes = modes or (MODES if stored.ndim == len(MODES) else [f"mode{n + 1}" for n in range(stored.ndim)])
+    if not len(modes) == len(set(modes)) == stored.ndim:
+        raise InputError(f"{path} is {shape}, so --modes needs {stored.ndim} different names.")
+    values = np.array(stored, float, order="C")
+    if (is_infinite := np.isinf(values)).any():
+        raise InputError(f"{path}: the score at {np.argwhere(is_infinite)[0].tolist()} is infinite.")
+    if not (scored := ~np.isnan(values)).any():
+        raise InputError(f"{path} has no score at all.")
+    kept = [scored.any(tuple({*range(values.ndim)} - {axis})) for axis in range(values.ndim)]
+    items, unscored = (
+        {mode: [*map(str, np.flatnonzero(own == wanted))] for mode, own in zip(modes, kept, strict=True)}
+        for wanted in (True, False)
+    )
+    values = values[np.ix_(*kept)] if any(unscored.values()) else values
+    return ScoreTensor(None, items, values, 0, unscored, None, {})
 
 
 def _tag_of_each(items: np.ndarray, tags: np.ndarray) -> np.ndarray | None:

@@ -108,3 +108,7 @@ def named_children(process, title):
 
 def replicas_of(server):
     return named_children(server, ":SubJudge")
+
+
+def survivors(family):
+    return [own for own in psutil.wait_procs(family, 20)[1] if own.status() != psutil.STATUS_ZOMBIE]

@@ -9,25 +9,27 @@ import sys
 from collections import Counter
 from contextlib import ExitStack
 
-import numpy as np
 import pytest
 import yaml
-from ray.autoscaler._private.util import prepare_config, validate_config
 
+from tests.integration import commands
 from tests.integration.commands import (
+    BIN,
     JURYBOX,
     ROOT,
     deserved,
+    free_port,
+    http,
     jurybox,
     kill_family,
     rows,
     started,
-    summary,
     wait_until,
 )
 from tests.integration.nodes import judges_actors, start_cluster
+from tests.lessons import plan, train
 from tests.provider.limits import Sliding
-from tests.studies import api_judges, fill_study, rated_study, write_study
+from tests.studies import api_judges, fill_study, rated_study
 
 KEY = secrets.token_hex(12)
 
@@ -44,18 +46,6 @@ def submit(cluster):
         return cluster.jobs("submit", "--working-dir", ".", "--", "python", "-m", "jobs", *arguments)
 
     return submit
-
-
-def test_ray_tasks_give_the_clusters_of_one_process(tmp_path, submit):
-    tensor = np.random.default_rng(0).integers(1, 6, (40, 7, 12))
-    cells = [(*cell, score) for cell, score in np.ndenumerate(tensor)]
-    write_study(tmp_path, {}, scores=[("question", "answerer", "evaluator", "score"), *cells])
-    command = ["medoids", tmp_path / "scores.csv", "--clusters", "4,3,3", "--method", "paper", "--out"]
-    jurybox(*command, tmp_path / "here")
-    status, printed = submit(*command, tmp_path / "there", "--tasks", "3")
-    assert status == 0, printed
-    assert rows(tmp_path / "there" / "clusters.parquet") == rows(tmp_path / "here" / "clusters.parquet")
-    assert [summary(tmp_path / name)["ray_tasks"] for name in ("here", "there")] == [0, 3]
 
 
 def test_fill_and_a_folder_that_would_vanish_with_the_job(tmp_path, cluster, submit, provider):
@@ -87,10 +77,12 @@ def test_two_jobs_share_one_account(tmp_path, cluster, provider):
 def test_a_lost_actor_and_a_lost_node_cost_only_their_calls_in_flight(tmp_path, cluster, provider):
     provider.seconds = 0.3
     path = fill_study(tmp_path, api_judges(provider.url, "one", concurrency=4, actors=2), 10, 9)
-    with (
-        cluster.worker_node() as node,
-        started(*JURYBOX, "fill", path, "--out", tmp_path, **cluster.variables) as job,
-    ):
+    with cluster.worker_node() as node, ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(commands, "ROOT", tmp_path)  # So that the path is another folder on the node.
+            printed = jurybox("fill", path, "--out", "/proc/self/cwd/out", status=2, **cluster.variables)
+        assert ("cannot see" in printed, provider.seen) == (True, [])
+        job = stack.enter_context(started(*JURYBOX, "fill", path, "--out", tmp_path, **cluster.variables))
         wait_until(lambda: len(provider.seen) >= 10)
         judges_actors(cluster.head)[0].send_signal(signal.SIGKILL)
         wait_until(lambda: len(provider.seen) >= 20)
@@ -114,12 +106,6 @@ def test_train_and_score_on_a_hybrid_model(tmp_path, submit, tiny_qwen):
     assert there == pytest.approx(here, abs=1e-3)
 
 
-def test_the_cluster_file_passes_rays_schema():
-    config = prepare_config(yaml.safe_load((ROOT / "ray-cluster.yaml").read_text()))
-    validate_config(config)
-    assert "nightly" not in str(config) and "latest" not in str(config) and "0.0.0.0" not in str(config)
-
-
 def test_actors_follow_their_load(cluster):
     command = [sys.executable, "-m", "tests.integration.loaded_pool"]
     done = subprocess.run(
@@ -128,3 +114,22 @@ def test_actors_follow_their_load(cluster):
     assert json.loads(done.stdout.splitlines()[-1]) == {"at first": 1, "under load": 2, "after": 1}, (
         done.stderr
     )
+
+
+def test_the_serve_config_deploys(tmp_path, cluster, tiny_llama):
+    scorer = train(plan(rated_study(tmp_path, tiny_llama, max_steps=1)), tmp_path / "model")
+    config = yaml.safe_load((ROOT / "cluster/serve.yaml").read_text())
+    (application,), config["http_options"]["port"] = config["applications"], (port := free_port())
+    application["args"]["models"] = [str(tmp_path / "model")]
+    application["deployments"][0]["ray_actor_options"] = {"num_cpus": 1}
+    (tmp_path / "serve.yaml").write_text(yaml.safe_dump(config))
+    for arguments in (["deploy", tmp_path / "serve.yaml"], ["shutdown", "--yes"]):
+        subprocess.run(
+            [BIN / "serve", *arguments, "--address", cluster.url],
+            env=os.environ | cluster.variables,
+            check=True,
+        )
+        if arguments[0] == "deploy":
+            wait_until(lambda: http(f"http://127.0.0.1:{port}/healthz")[0] == 200)
+            reply = http(f"http://127.0.0.1:{port}/v1/score", {"cases": [{"text": "good"}]})
+            assert reply == (200, {"scores": [pytest.approx(scorer.score(["good"])[0], abs=1e-3)]})

@@ -4,10 +4,11 @@ import re
 import signal
 import time
 
+import psutil
 import pytest
 import yaml
 
-from tests.integration.commands import JURYBOX, jurybox, rows, started, summary, wait_until
+from tests.integration.commands import JURYBOX, jurybox, rows, started, summary, survivors, wait_until
 from tests.provider import Provider, completion
 from tests.studies import api_judges, fill_study, rated_study
 
@@ -84,6 +85,8 @@ def test_interrupted_training_is_not_called_complete(tmp_path, tiny_llama):
     with started(*JURYBOX, "train", path, "--out", tmp_path / "out") as process:
         wait_until(lambda: list((tmp_path / "out").glob(".training/*/ray-*")))
         time.sleep(3)
+        family = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(signal.SIGINT)
         assert process.wait(90) == 3
+        assert not survivors(family)
     assert not (tmp_path / "out" / "model").exists()

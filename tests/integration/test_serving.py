@@ -16,7 +16,16 @@ import yaml
 
 from jurybox import Person, load_spec
 from jurybox.study import load_study
-from tests.integration.commands import JURYBOX, free_port, http, replicas_of, rows, started, wait_until
+from tests.integration.commands import (
+    JURYBOX,
+    free_port,
+    http,
+    replicas_of,
+    rows,
+    started,
+    survivors,
+    wait_until,
+)
 from tests.lessons import plan, train
 from tests.studies import fill_study, rated_study
 
@@ -37,7 +46,7 @@ def served(tmp_path_factory, tiny_llama):
         family = psutil.Process(server.pid).children(recursive=True)
         server.send_signal(signal.SIGTERM)
         assert server.wait(60) == 0
-        assert not [own for own in psutil.wait_procs(family, 20)[1] if own.status() != "zombie"]
+        assert not survivors(family)
 
 
 def metrics(url):
@@ -129,8 +138,7 @@ def test_the_key_guards_all_but_readiness_and_the_docs(served):
     assert "PersonBody" in http(f"{served.url}/openapi.json")[1]["components"]["schemas"]
     family = [own := psutil.Process(served.server.pid), *own.children(recursive=True)]
     listening = [(p, c.laddr.ip) for p in family for c in p.net_connections("tcp") if c.status == "LISTEN"]
-    # Ray gives the replica's internal port no setting; its token guards it.
-    assert all("127.0.0.1" in address or "ServeReplica" in p.cmdline()[0] for p, address in listening)
+    assert [(p.cmdline(), address) for p, address in listening if "127.0.0.1" not in address] == []
 
 
 def test_an_open_address_needs_a_key(served, command):

@@ -52,6 +52,8 @@ def test_a_killed_worker_resumes_to_the_same_model(tmp_path, tiny_llama):
     with started(*JURYBOX, "train", path, "--out", tmp_path / "killed") as training:
         wait_until(lambda: list((tmp_path / "killed").glob(".training/*/*.pt")))
         family = psutil.Process(training.pid).children(recursive=True)
+        listening = [c.laddr.ip for own in family for c in own.net_connections("tcp") if c.status == "LISTEN"]
+        assert listening and all("127.0.0.1" in address for address in listening)
         next(own for own in family if "RayTrainWorker" in " ".join(own.cmdline())).kill()
         (state,) = (tmp_path / "killed").glob(".training/*/*.pt")
         assert torch.load(state)["calibration_digits"] is None

@@ -1,9 +1,13 @@
+from datetime import date
+
 import numpy as np
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from jurybox import InputError, load_spec
+from jurybox.sources import TableFile
 from jurybox.study import load_study
 from jurybox.tables import Table
 from tests.studies import write_study
@@ -94,7 +98,7 @@ def test_names_stay_text_and_paths_follow_the_spec(tmp_path):
         "criteria: {no: Is it?, 007: Or?}\ncases: c.csv\nbudget_usd: 1e2\nvote:\n"
     )
     spec = load_spec(tmp_path / "s.yaml")
-    assert (list(spec.criteria), spec.cases, spec.budget_usd) == (["no", "007"], tmp_path / "c.csv", 100)
+    assert (list(spec.criteria), spec.cases.file, spec.budget_usd) == (["no", "007"], tmp_path / "c.csv", 100)
     assert spec.vote.opponents == 20
 
 
@@ -118,3 +122,59 @@ def test_bad_ratings_are_found_before_any_work(tmp_path, rating, cause):
     )
     with pytest.raises(InputError, match=f"row 3.*{cause}"):
         load_study(load_spec(path), "train")
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return book
+
+
+def test_a_workbook_as_people_keep_it(tmp_path):
+    rows = [
+        ["Scores"],
+        [],
+        [None, " ID", "Score", "day"],
+        [None, "007", 1.5, date(2020, 1, 2)],
+        [],
+        [None, 7],
+        [None, "NA", 3],
+    ]
+    book = workbook(path := tmp_path / "t.xlsx", notes=[["Read me"]], data=rows)
+    book["data"].merge_cells("A1:D1")
+    book["data"]["D6"] = date(2020, 1, 3)
+    book["data"].merge_cells("D6:D7")
+    book.save(path)
+    assert read(tmp_path, path.read_bytes(), "t.xlsx") == (["007", "7", "NA"], [1.5, -1, 3])
+    assert Table.read(path, ["id"]).texts("day") == ["2020-01-02", "2020-01-03", "2020-01-03"]
+    with pytest.raises(InputError, match="sheet 'data', row 4, column 'day'"):
+        Table.read(path, ["id"]).numbers("day")
+    workbook(path, one=rows, two=[["id", "score"], ["x", 1]])
+    with pytest.raises(InputError, match="sheet 'one' or 'two'"):
+        Table.read(path, ["id", "score"])
+    assert Table.read(TableFile(path, sheet="two"), ["id"]).ids() == ["x"]
+    with pytest.raises(InputError, match="Cannot read"):
+        read(tmp_path, "id,score", "t.xlsx")
+
+
+def test_users_name_their_own_columns(tmp_path):
+    def study(**changes):
+        spec = {
+            "criteria": {"c": "?"},
+            "cases": {"file": "t.xlsx", "columns": {"id": "Post", "text": "body"}},
+        }
+        spec["ratings"] = {"file": "r.csv", "columns": {"case": "post", "score": "Stars"} | changes}
+        return load_study(
+            load_spec(write_study(tmp_path, spec, r=[("post", "stars", "score"), ("7", 4, 999)])), "train"
+        )
+
+    workbook(tmp_path / "t.xlsx", posts=[["Title"], ["post", "Body", "text"], [7, "one", "other"]])
+    assert (study().cases["7"].text, study().ratings[0].score) == ("one", 4)
+    with pytest.raises(InputError, match="Did you mean 'split'"):
+        study(spilt="stars")
+    with pytest.raises(InputError, match="row 2, column 'stars': '4' is not 'train'"):
+        study(split="stars")
