@@ -4,8 +4,8 @@
 #   ray dashboard ray-cluster.yaml     # an SSH tunnel; then use `ray job submit`
 #
 # First create the security group named below, open to SSH from your address and to all traffic from
-# itself. Ray's default group would be open to the world. Mount shared storage, such as EFS, at /shared on
-# every node, and put the providers' keys there in keys.env: see docs/clusters.md.
+# itself; Ray's default group would be open to the world. Then fill in the image and the EFS volume, which
+# holds the studies, the run folders and the providers' keys, in keys.env.
 cluster_name: jurybox
 auth_mode: token
 max_workers: 9
@@ -30,6 +30,7 @@ available_node_types:
   head:
     node_config: &node
       InstanceType: m7i.xlarge
+      ImageId: ami-REPLACE  # A current Deep Learning Base GPU AMI. Ray's default is too old for H100s.
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}]
     resources: {CPU: 0}  # It runs the commands themselves, and no workers.
   cpu:
@@ -52,6 +53,10 @@ file_mounts:
   ~/jurybox: .
 rsync_exclude: ["**/.git", "**/.venv", "**/.env*", "**/runs"]
 
+initialization_commands:  # On each node, before its container starts.
+  - >-
+    mountpoint -q /shared || (sudo mkdir -p /shared &&
+    sudo mount -t nfs4 fs-REPLACE.efs.us-west-2.amazonaws.com:/ /shared)
 setup_commands:
   - cd ~/jurybox && pip install --constraint constraints.txt '.[all]'
 head_setup_commands: []

@@ -32,8 +32,8 @@ class Fleet:
             self.lines |= dict.fromkeys(own, Line(pool.ask, Quota(provider, lease)))
         local = {judge: model for judge in judges if (model := spec.judges[judge].local)}
         models = list(dict.fromkeys(local.values()))
+        hardware = session.devices() if local else hardware
         devices = min(len(models), hardware.gpus or 1)
-        hardware.require_room(hardware.one_device(), devices, "Running the local judges")
         for device in range(devices):
             hosted = {judge: model for judge, model in local.items() if model in models[device::devices]}
             self._pools.append(pool := Pool(partial(local_judges, hosted), [hardware.one_device()]))

@@ -6,6 +6,7 @@ import re
 import secrets
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import pydantic
@@ -15,13 +16,13 @@ from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
 
 from jurybox.endpoint.app import build_app
 from jurybox.endpoint.replica import Replica
-from jurybox.endpoint.settings import Settings, key_for, read_people
+from jurybox.endpoint.settings import Settings, key_for
 from jurybox.engine.queries import Answer, Overloaded, Query
 from jurybox.errors import InputError
 from jurybox.spec import explain
 
 _MOST_REQUESTS = 512  # In a replica, which refuses sooner if they are long; and as many again on the way.
-_SENDS = 20
+_SENDS = 5
 _OUTAGE_SECONDS = 600  # Time for a lost replica's successor to load, and for a long request.
 _HEALTH_SECONDS = 5
 _LOGS = {"log_level": logging.ERROR, "enable_access_log": False}
@@ -50,7 +51,6 @@ SubJudge = serve.deployment(
     name="SubJudge",
     max_ongoing_requests=_MOST_REQUESTS,
     max_queued_requests=_MOST_REQUESTS,
-    max_surge_percent=25,
     max_constructor_retry_count=3,
     graceful_shutdown_timeout_s=120,
     graceful_shutdown_wait_loop_s=0.2,
@@ -67,13 +67,12 @@ class _Replicas:
         self._handle, self._max_wait = handle, settings.max_wait
 
     async def score(self, query: Query) -> Answer:
-        """Goes to the replica that holds the person. If that one is full, another may take it."""
+        """Goes to the replica that holds the person."""
         person = query.person
-        for session in (person.digest if person.profile or person.history else None, None):
-            handle = self._handle.options(method_name="score", session_id=session or secrets.token_hex(8))
-            result = await self._call(lambda: handle.remote(query))  # noqa: B023
-            if not isinstance(result, Overloaded):
-                break
+        session = person.digest if person.profile or person.history else secrets.token_hex(8)
+        result = await self._call(
+            partial(self._handle.options(method_name="score", session_id=session).remote, query)
+        )
         if isinstance(result, Exception):
             raise result
         return result
@@ -91,8 +90,12 @@ class _Replicas:
                     return await send()
             except BackPressureError:
                 return Overloaded(1)
-            except (ray.exceptions.RayActorError, DeploymentUnavailableError):
-                await asyncio.sleep(0.1 * turn)
+            except (
+                ray.exceptions.RayActorError,
+                ray.exceptions.OutOfMemoryError,
+                DeploymentUnavailableError,
+            ):
+                await asyncio.sleep(0.2 * turn**2)
         raise TimeoutError
 
 
@@ -100,8 +103,9 @@ class _Gateway:
     """The HTTP side as a deployment, behind Serve's proxies."""
 
     def __init__(self, handle: Any, settings: Settings) -> None:
+        _listen_on_the_nodes_address()
         host = serve.context._get_global_client().get_serve_details()["http_options"]["host"]
-        self._app = build_app(_Replicas(handle, settings), read_people(settings.people), key_for(host))
+        self._app = build_app(_Replicas(handle, settings), settings.checked_people(), key_for(host))
 
     def __serve_build_asgi_app__(self) -> Any:
         return self._app
@@ -130,7 +134,7 @@ def deployed(settings: Settings, device: dict[str, float], counts: tuple[int, in
     """Replicas with no route, so that no proxy of the cluster can reach them."""
     logging.getLogger("ray.serve").setLevel(logging.ERROR)
     name = f"jurybox-{secrets.token_hex(4)}"
-    scaling = {"min_replicas": counts[0], "max_replicas": counts[1], "target_ongoing_requests": 8}
+    scaling = {"min_replicas": counts[0], "max_replicas": counts[1], "target_ongoing_requests": 4}
     replicas = SubJudge.options(
         ray_actor_options=device, autoscaling_config=scaling | {"upscale_delay_s": 10}
     )

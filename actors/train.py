@@ -20,6 +20,7 @@ from ray.util.queue import Empty, Queue
 
 from cluster.hardware import Hardware
 from cluster.placement import node_by_node
+from cluster.session import Session
 from jurybox.errors import InputError, WorkLeft
 from jurybox.scorer.course import Course
 from jurybox.scorer.training import Step, Trainer
@@ -37,14 +38,14 @@ class _OnOneMachine(TorchConfig):
     backend_cls = _NoStore
 
 
-def train_on_ray(
-    course: Course, *, hardware: Hardware, workers: int, is_private: bool, on_step: Callable[[Step], None]
-) -> None:
+def train_on_ray(course: Course, *, session: Session, workers: int, on_step: Callable[[Step], None]) -> None:
     """Leaves every lesson's finished state in `course.states`, which every node must be able to reach."""
+    hardware = session.devices()
     cpus, states = _cpus_a_worker(hardware, workers), course.states / course.identity
-    hardware.require_room(
+    session.require_room(
         {"num_cpus": cpus} | ({"num_gpus": 1} if hardware.gpus else {}), workers, "train.workers"
     )
+    session.require_shared(course.states.parent)  # With the nodes that have just come.
     name = f"ray-{secrets.token_hex(6)}"  # The trainer resumes by itself, whatever Ray remembers.
     with _relayed(on_step) as steps, tempfile.TemporaryDirectory() as meeting:
         trainer = TorchTrainer(
@@ -55,7 +56,7 @@ def train_on_ray(
                 "steps": steps,
                 "meeting": meeting,
             },
-            torch_config=_OnOneMachine() if workers == 1 or is_private else TorchConfig(),
+            torch_config=_OnOneMachine() if workers == 1 or session.is_private else TorchConfig(),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=workers,
                 use_gpu=bool(hardware.gpus),

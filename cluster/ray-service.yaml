@@ -16,7 +16,7 @@ spec:
         deployments:
           - name: SubJudge
             ray_actor_options: {num_gpus: 1}
-            autoscaling_config: {min_replicas: 1, max_replicas: 8, target_ongoing_requests: 8}
+            autoscaling_config: {min_replicas: 1, max_replicas: 8, target_ongoing_requests: 4}
   rayClusterConfig:
     rayVersion: 2.61.0
     authOptions: {mode: token}

@@ -8,7 +8,7 @@ applications:
   - name: jurybox
     route_prefix: /
     import_path: actors.serve:application
-    args:  # The options of `jurybox serve`: people, watch, cache_gb, precision, compile, max_wait.
+    args:  # The options of `jurybox serve`: people, cache_gb, precision, compile, max_wait.
       models: [/shared/runs/train/model]
     deployments:
       - name: SubJudge
@@ -16,5 +16,5 @@ applications:
         autoscaling_config:
           min_replicas: 1
           max_replicas: 8
-          target_ongoing_requests: 8
+          target_ongoing_requests: 4
           upscale_delay_s: 10

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
-from cluster.hardware import Hardware
+from cluster.hardware import Hardware, Resources
 from cluster.private import PRIVATE_ENVIRONMENT, private_home
 from jurybox.errors import InputError
 from jurybox.storage import Place
@@ -22,7 +22,7 @@ class Session:
     def __init__(self) -> None:
         self.address = os.environ.get("RAY_ADDRESS") or "local"
         self._cleanup = ExitStack()
-        self._connected = False
+        self._connected = self._has_no_gpus = False
         if self.is_private:
             os.environ.update(PRIVATE_ENVIRONMENT)
 
@@ -43,12 +43,42 @@ class Session:
                 f"{out} would vanish with this job. Give --out an absolute path on shared storage."
             )
 
-    def require_shared(self, out: Place, *, wakes: bool) -> None:
+    def require_shared(self, out: Place, *, pays: bool = False, trains: bool = False) -> None:
+        """Of the nodes that are up. Before money is spent, a head that is meant to have workers gets one."""
         if not self.is_private:
             hardware = self.connect()
+            from cluster.growing import grow
             from cluster.sharing import require_shared
 
-            require_shared(out, hardware, wakes=wakes)
+            if trains or (pays and out.is_local and not hardware.cpus):
+                grow([{"memory": 1 << 20}] * 2, lambda grown: len(grown.nodes) > 1, "STRICT_SPREAD")
+            require_shared(out)
+
+    def devices(self) -> Hardware:
+        """For running a model: with a GPU node up if the cluster can have one, else with cores."""
+        if not (self.connect().gpus or self._has_no_gpus or self._grows({"GPU": 1}, 1)):
+            self._has_no_gpus = True
+        if self._has_no_gpus:
+            self.require_room({"num_cpus": 1}, 1, "A model")
+        return self.connect()
+
+    def require_room(self, options: Resources, count: int, who: str) -> None:
+        """Waits for the nodes that so many actors with these options need."""
+        each = {name.removeprefix("num_")[:3].upper(): amount for name, amount in options.items()}
+        if not self._grows(each, count):
+            amounts = " and ".join(f"{amount:g} {name}" for name, amount in each.items())
+            hardware = self.connect()
+            raise InputError(
+                f"{who} needs {count} x {amounts}. Ray has {hardware.cpus} CPUs and {hardware.gpus} GPUs, "
+                "and cannot add enough."
+            )
+
+    def _grows(self, each: Resources, count: int) -> bool:
+        if (is_enough := self.connect().holds(each, count)) or self.is_private:
+            return is_enough
+        from cluster.growing import grow
+
+        return grow([each] * count, lambda hardware: hardware.holds(each, count))
 
     def connect(self) -> Hardware:
         if not self._connected:
@@ -56,7 +86,9 @@ class Session:
             self._start() if self.is_private else self._join()
             signal.signal(signal.SIGTERM, on_terminate)  # Ray's own prints a stack dump and exits at once.
             self._connected = True
-        return Hardware.of_cluster()
+        from cluster.growing import nodes_up
+
+        return nodes_up()
 
     def _start(self) -> None:
         scratch = tempfile.TemporaryDirectory(prefix="jurybox-", dir="/tmp", ignore_cleanup_errors=True)

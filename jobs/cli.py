@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from jurybox.errors import InputError, WorkLeft
+from jurybox.sources import TableFile
 
 _IN_A_FOLDER = {
     "table": ["scores.parquet", "texts.parquet", "answers.parquet"],
@@ -40,7 +41,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(command: str, arguments: dict[str, Any]) -> None:
     from cluster.session import Session
     from jurybox.folder import open_folder
-    from jurybox.sources import TableFile
     from jurybox.storage import Place
 
     with ExitStack() as stack:
@@ -48,11 +48,11 @@ def _run(command: str, arguments: dict[str, Any]) -> None:
             from jurybox.spec import load_spec
 
             arguments["spec"] = load_spec(arguments["spec"])
-        for name, inside in _IN_A_FOLDER.items():
-            if name in arguments:
-                arguments[name] = stack.enter_context(Place.of(arguments[name]).readable(inside))
-        for name in arguments.keys() & {"table", "votes"}:
-            arguments[name] = TableFile(arguments[name], arguments.pop("columns"), arguments.pop("sheet"))
+        for name in arguments.keys() & _IN_A_FOLDER:
+            sheet = TableFile.parse(arguments[name]).sheet
+            place = Place.of(arguments[name].removesuffix(f"#{sheet}"))
+            path = stack.enter_context(place.readable(_IN_A_FOLDER[name]))
+            arguments[name] = path if name == "model" else TableFile(path, arguments.pop("columns"), sheet)
         session = stack.enter_context(Session())
         if "out" in arguments:
             place = Place.of(arguments["out"])
@@ -61,8 +61,10 @@ def _run(command: str, arguments: dict[str, Any]) -> None:
             arguments["out"] = stack.enter_context(open_folder(place))
             stack.push(session)  # Its workers end before the folder is free again.
             if command not in _WITHOUT_RAY:
-                trains = command in ("train", "demo") or (command == "run" and arguments["spec"].train)
-                session.require_shared(place, wakes=bool(trains))
+                pays = command in ("fill", "vote", "run", "evaluate") and not arguments.get("dry_run")
+                session.require_shared(
+                    place, pays=pays, trains=command == "run" and bool(arguments["spec"].train)
+                )
         if command not in _WITHOUT_RAY:
             arguments["session"] = session
         getattr(import_module(f"jobs.{command}"), command)(**arguments)
@@ -110,7 +112,6 @@ def _parser() -> argparse.ArgumentParser:
                 metavar="OURS=YOURS,...",
                 help="your names for columns",
             )
-            command.add_argument("--sheet", metavar="NAME", help="of a workbook")
         return command
 
     add("demo", "run everything on a small packaged study, with local models and no key")
@@ -139,9 +140,11 @@ def _parser() -> argparse.ArgumentParser:
         "--texts", action="append", default=[], metavar="MODE=TABLE", help="items' texts, by id"
     )
     medoids.add_argument(
-        "--answers", type=Path, metavar="TABLE", help="answers' texts, to test for length bias"
+        "--answers", type=TableFile.parse, metavar="TABLE", help="answers' texts, to test for length bias"
     )
-    medoids.add_argument("--human", type=Path, metavar="TABLE", help="people's ratings of the same answers")
+    medoids.add_argument(
+        "--human", type=TableFile.parse, metavar="TABLE", help="people's ratings of the same answers"
+    )
     medoids.add_argument(
         "--typical",
         type=_amount,
@@ -158,8 +161,12 @@ def _parser() -> argparse.ArgumentParser:
     scale = add("scale", "turn a table of votes into a scale", "votes")
     scale.add_argument("--method", choices=["bradley-terry", "elo"], default="bradley-terry")
     scale.add_argument("--elo-step", type=_amount, metavar="POINTS", help="default: 32")
-    scale.add_argument("--ratings", type=Path, metavar="TABLE", help="people's scores, to measure agreement")
-    scale.add_argument("--scores", type=Path, metavar="TABLE", help="judges' direct scores, to compare with")
+    scale.add_argument(
+        "--ratings", type=TableFile.parse, metavar="TABLE", help="people's scores, to measure agreement"
+    )
+    scale.add_argument(
+        "--scores", type=TableFile.parse, metavar="TABLE", help="judges' direct scores, to compare with"
+    )
     add("train", "train a SubJudge scorer on a scale or on ratings", "spec")
     add("score", "score people and cases with a trained model", "model", "spec")
     evaluate = add("evaluate", "compare a trained model with the test ratings", "model", "spec")
@@ -175,7 +182,6 @@ def _parser() -> argparse.ArgumentParser:
         "--people", type=Path, metavar="FILE", help="who may be sent by id: a spec, or a table of profiles"
     )
     serve.add_argument("--replicas", type=_span, metavar="N|MIN:MAX", help="default: by the load")
-    serve.add_argument("--watch", action="store_true", help="take in a model when its folder changes")
     serve.add_argument("--cache-gb", type=_amount, metavar="GB", help="of people's states in each replica")
     serve.add_argument(
         "--max-wait",

@@ -1,7 +1,6 @@
 """`jurybox medoids`: cluster a table of scores around real examples, and audit its judges."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +25,7 @@ from jurybox.tensor.outputs import clusters_table, completed_table, summary_of
 from jurybox.tensor.scores import MODES, ScoreTensor, default_modes, read_tensor, score_tensors
 
 _ITEMS_WORTH_RAY = 500_000  # A search takes about a second from here on.
+_FEWEST_TASKS = 16  # Those that wait make an autoscaler add nodes.
 
 
 def medoids(
@@ -41,7 +41,7 @@ def medoids(
     tasks: int | None = None,
     where: Sequence[str] = (),
     texts: Sequence[str] = (),
-    answers: Path | None = None,
+    answers: Source | None = None,
     human: Source | None = None,
     typical: float | None = None,
     embedder: str = EMBEDDER,
@@ -52,7 +52,11 @@ def medoids(
     auditor = Auditor(tensors[0], answers or (None if modes else beside(table, "answers.parquet")), human)
     if tasks is None:
         longest = max(max(tensor.values.shape) for tensor in tensors)
-        tasks = session.connect().most_cpus if longest >= _ITEMS_WORTH_RAY and not session.is_private else 0
+        tasks = (
+            max(session.connect().cpus, _FEWEST_TASKS)
+            if longest >= _ITEMS_WORTH_RAY and not session.is_private
+            else 0
+        )
     options: Summary = {"method": method, "seed": seed, "slack": typical or 0} | _ray_tasks(session, tasks)
     fits = []
     for tensor in tensors:
@@ -106,6 +110,7 @@ def _read_tensors(
         if where:
             raise InputError("--where needs a table, and a .npy file has no columns.")
         return [read_tensor(path, modes)]
+    TableFile.of(table).require_known([*(modes or (*MODES, "item")), value, "criterion", "judge"])
     rows = read_rows(table, "scores.parquet", [*(modes or ()), value], where, modes or MODES)
     tensors = score_tensors(rows, modes or default_modes(rows), value)
     if tensors[0].criterion is not None:
@@ -123,7 +128,7 @@ def _read_texts(table: Source, given: Sequence[str], tensor: ScoreTensor) -> Tex
             raise InputError(
                 f"--texts takes MODE=TABLE, and {mode!r} is no mode. {suggest(mode, tensor.items)}"
             )
-        texts[mode] = read_texts(Path(path), mode)
+        texts[mode] = read_texts(TableFile.parse(path), mode)
         if not texts[mode].keys() & tensor.items[mode]:
             raise InputError(f"No id in {path} is an item of {mode}, such as {tensor.items[mode][0]!r}.")
     return texts
@@ -147,7 +152,7 @@ def _embeddings(tensor: ScoreTensor, texts: Texts, embedder: str) -> dict[int, n
 def _ray_tasks(session: Session, tasks: int) -> Summary:
     if not tasks:
         return {}
-    session.connect().require_room({"num_cpus": 1}, 1, "--tasks")
+    session.require_room({"num_cpus": 1}, 1, "--tasks")
     from cluster.tasks import TaskMap
 
     return {"map_parts": TaskMap(), "parts": tasks}

@@ -5,6 +5,7 @@ from functools import partial
 
 from cluster.session import Session
 from jobs.evaluate import describe_evaluation, evaluate
+from jobs.extras import require_extra
 from jobs.fill import fill
 from jobs.medoids import describe_medoids, medoids
 from jobs.progress import console
@@ -20,7 +21,9 @@ from jurybox.scales.direct import DirectPlan
 from jurybox.scales.voting import VotePlan
 from jurybox.spec import Spec
 from jurybox.study import load_study, read_pairs
+from jurybox.tables import Table
 from jurybox.tensor.filling import FillPlan
+from jurybox.tensor.scores import MODES
 
 _DESCRIPTIONS = {"medoids": describe_medoids, "vote": describe_scale, "evaluate": describe_evaluation}
 
@@ -46,6 +49,7 @@ def run(spec: Spec, out: RunFolder, session: Session) -> Summary:
     if not (spec.fill or spec.vote or spec.train):
         raise InputError("The spec describes no stage. Add `fill`, `vote` or `train`.")
     vote_images = _digests(VotePlan(spec).images) if _votes(spec) else []
+    _check_later_stages(spec)
     has_tests, more = _check_training(spec) if spec.train else (False, [])
     judging, people = ("providers", "judges", "prompts"), ("cases", "people", "ratings")
     job = partial(fill, spec, others=[out.place / "vote"])
@@ -99,6 +103,20 @@ def _votes(spec: Spec) -> bool:
 
 def _digests(images: Sequence[Image]) -> list[str]:
     return [image.digest for image in images]
+
+
+def _check_later_stages(spec: Spec) -> None:
+    for table in (spec.medoids.human, spec.vote and spec.vote.scores, spec.train and spec.train.scale):
+        if table:
+            Table.read(table, ["rating" if spec.train and table is spec.train.scale else "score"])
+    if spec.fill and spec.medoids.clusters != "auto" and len(spec.medoids.clusters) != len(MODES):
+        raise InputError(f"medoids.clusters needs a count for each of {', '.join(MODES)}.")
+    if spec.train or spec.medoids.typical is not None:
+        require_extra("models", "train" if spec.train else "medoids.typical")
+    if spec.train and spec.train.backbone and spec.judges:
+        from jurybox.language.loading import load_tokenizer
+
+        load_tokenizer(spec.train.backbone)
 
 
 def _check_training(spec: Spec) -> tuple[bool, list[object]]:

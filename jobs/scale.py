@@ -1,7 +1,6 @@
 """`jurybox scale`: turn any table of votes into a scale."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,8 +13,8 @@ from jurybox.report.scale import scale_sections
 from jurybox.scales.fit import Method, fit_scales
 from jurybox.scales.references import read_direct_scores, read_ratings
 from jurybox.scales.review import About, Review
-from jurybox.scales.votes import HEADERS
-from jurybox.sources import Source
+from jurybox.scales.votes import COLUMNS, HEADERS
+from jurybox.sources import Source, TableFile
 from jurybox.spec import Elo
 from jurybox.tables import Table
 
@@ -30,13 +29,14 @@ def scale(
     method: str = "bradley-terry",
     where: Sequence[str] = (),
     elo_step: float | None = None,
-    ratings: Path | None = None,
-    scores: Path | None = None,
+    ratings: Source | None = None,
+    scores: Source | None = None,
 ) -> Summary:
     if scores and not ratings:
         raise InputError("--scores are compared with the scale on --ratings, so give both.")
     if elo_step is not None and not (method == "elo" and elo_step):
         raise InputError("--elo-step is above 0, and goes with --method elo.")
+    TableFile.of(votes).require_known(COLUMNS)
     table = read_rows(votes, "votes.parquet", (), where, HEADERS)
     about = About(
         {}, read_ratings(ratings) if ratings else None, read_direct_scores(scores, None) if scores else {}

@@ -79,8 +79,7 @@ def _spread(bulk: Bulk, session: Session) -> Iterator[Scored]:
 
         if len(parts) == 1 or torch.cuda.device_count() < 2:
             return map(bulk.scorer, parts)
-    hardware = session.connect()
-    hardware.require_room(hardware.one_device(), 1, "Scoring")
+    hardware = session.devices()
     from actors.score import score_on_ray
 
     return score_on_ray(bulk.scorer, parts, hardware.one_device(), _MOST_ACTORS)

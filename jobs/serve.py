@@ -12,10 +12,8 @@ import pydantic
 from cluster.session import Session
 from jobs.extras import require_extra
 from jobs.progress import console
-from jurybox.endpoint.settings import Settings, key_for, read_people
-from jurybox.engine.queries import layouts_by_criterion
+from jurybox.endpoint.settings import Settings, key_for
 from jurybox.errors import InputError, WorkLeft
-from jurybox.scorer.saved import MODEL_FOLDERS, SavedModel
 from jurybox.spec import explain
 from jurybox.storage import Place
 
@@ -42,24 +40,20 @@ def endpoint(
     """The HTTP side runs in this process, which spares each request the hop through Serve's proxy."""
     require_extra("models", "serve")
     try:
-        settings = Settings(models=[str(Place.of(model)) for model in models], **options)
+        settings = Settings(models=[own if "://" in own else str(Place.of(own)) for own in models], **options)
     except pydantic.ValidationError as error:
         raise InputError(explain(error)) from None
-    key, people, layouts = key_for(host), read_people(settings.people), []
-    for model in settings.models:
-        with Place.of(model).readable(MODEL_FOLDERS) as folder:
-            layouts.append(SavedModel.open(folder).layout)
-    layouts_by_criterion(layouts)
+    key, people = key_for(host), settings.checked_people()
     with ExitStack() as stack:
         listener = stack.enter_context(_bound(host, port))
         console.print("Starting the endpoint")
-        hardware = session.connect()
+        hardware = session.devices()
         from actors.serve import deployed
         from jurybox.endpoint.app import build_app
 
         replicas = replicas or (1, hardware.gpus or 1 if session.is_private else _MOST_REPLICAS)
         device = hardware.one_device(replicas[1] if session.is_private else 1)
-        hardware.require_room(device, replicas[0], "--replicas")
+        session.require_room(device, replicas[0], "--replicas")
         behind = stack.enter_context(deployed(settings, device, replicas))
         stack.enter_context(_answering(build_app(behind, people, key), listener))
         yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"

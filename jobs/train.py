@@ -5,7 +5,6 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cluster.hardware import Hardware
 from cluster.session import Session
 from jobs.extras import require_extra
 from jobs.progress import Progress, console
@@ -37,7 +36,7 @@ def train(spec: Spec, out: RunFolder, session: Session) -> Summary:
 
     from jurybox.scorer.course import Course
 
-    hardware = session.connect()
+    hardware = session.devices()
     workers = settings.workers or hardware.gpus or 1
     course = Course.plan(spec, study, scale, out.place / STATES, on_gpu=bool(hardware.gpus), workers=workers)
     if is_model(model) and SavedModel.open(model).identity == course.identity:
@@ -46,7 +45,7 @@ def train(spec: Spec, out: RunFolder, session: Session) -> Summary:
         console.print(
             f"Training {course.recipe.backbone} on {scale or spec.ratings} with {workers} worker(s)"
         )
-        _train(course, hardware, workers, session.is_private)
+        _train(course, session, workers)
         _replace_model(course, model)
         out.publish("model")
     (course.states / course.identity).delete()  # States of other settings stay, as they may be resumed yet.
@@ -61,7 +60,7 @@ def train(spec: Spec, out: RunFolder, session: Session) -> Summary:
     return out.write_summary(source | {"recipe": saved.recipe, "criteria": saved.results})
 
 
-def _train(course: "Course", hardware: Hardware, workers: int, is_private: bool) -> None:
+def _train(course: "Course", session: Session, workers: int) -> None:
     from actors.train import train_on_ray
     from jurybox.scorer.training import Step
 
@@ -79,7 +78,7 @@ def _train(course: "Course", hardware: Hardware, workers: int, is_private: bool)
                 notes.append(f"validation accuracy {step.validation_accuracy:.3f}")
             progress.show(f"{step.criterion} {step.stage.upper()}", step.step, step.steps, ", ".join(notes))
 
-        train_on_ray(course, hardware=hardware, workers=workers, is_private=is_private, on_step=show)
+        train_on_ray(course, session=session, workers=workers, on_step=show)
 
 
 def _replace_model(course: "Course", model: Path) -> None:

@@ -14,7 +14,7 @@ from jurybox.table_files import as_text
 
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"  # noqa: RUF001
 # A spreadsheet that splits on semicolons does not see the quotes, and starts cells within the text.
-_INNER_FORMULA = r'([;\t\r\n]"?)([=@]|[+\-]\S)'
+_INNER_FORMULA = r'([;\t]"?)([=@+\-])|([\r\n]"?)([=@]|[+\-]\S)'  # A list's dash stays.
 
 
 def result_tables(place: Place) -> Iterator[tuple[str, Place]]:
@@ -48,6 +48,6 @@ def _inert_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return column
     if pa.types.is_nested(kind):
         column = pa.array(map(as_text, column.to_pylist()), pa.string())
-    texts = pc.replace_substring_regex(column.cast(pa.string()), _INNER_FORMULA, r"\1'\2")
+    texts = pc.replace_substring_regex(column.cast(pa.string()), _INNER_FORMULA, r"\1\3'\2\4")
     marked = pc.binary_join_element_wise("'", texts, "")
     return pc.if_else(pc.match_substring_regex(texts, _FORMULA), marked, texts)

@@ -61,12 +61,9 @@ def _table_file(given: Any, info: pydantic.ValidationInfo) -> TableFile:
 
 
 def _table_with(*names: str) -> pydantic.BeforeValidator:
-    """A mistyped name would leave an optional column unread."""
-
     def validate(given: Any, info: pydantic.ValidationInfo) -> TableFile:
         table = _table_file(given, info)
-        for ours in table.columns.keys() - names if names else ():
-            raise ValueError(f"columns: unknown name {ours!r}. {suggest(ours, names)}")
+        table.require_known(names or [*table.columns])
         return table
 
     return pydantic.BeforeValidator(validate)

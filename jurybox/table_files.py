@@ -3,16 +3,18 @@
 import csv
 import io
 import json
-from collections import Counter
-from collections.abc import Callable, Sequence
+from bisect import bisect
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from jurybox.errors import InputError, suggest
 
@@ -27,13 +29,13 @@ def column_key(name: str) -> str:
 
 
 def read_file(
-    path: Path, wanted: Sequence[str], sheet: str | None = None
+    path: Path, wanted: Sequence[str], sheet: str | None = None, required: Sequence[str] = ()
 ) -> tuple[pa.Table, Callable[[int], str]]:
     """The file's table, and a function that names a row's place in the file for messages."""
     suffix = path.suffix.lower()
     try:
         if suffix in (".xlsx", ".xlsm"):
-            table, name, header_row = _read_workbook(path, wanted, sheet)
+            table, name, header_row = _read_workbook(path, wanted, sheet, required)
             return table, lambda row: f"sheet {name!r}, row {header_row + row + 1}"
         if sheet:
             raise ValueError("only a workbook has sheets")
@@ -42,8 +44,7 @@ def read_file(
         if suffix in (".json", ".jsonl", ".ndjson"):
             return _read_json(path.read_text("utf-8-sig"), suffix), lambda row: f"record {row + 1}"
         if suffix in (".csv", ".tsv", ".txt"):
-            table, header_row = _read_delimited(path.read_text("utf-8-sig"), wanted)
-            return table, lambda row: f"row {header_row + row + 1}"
+            return _read_delimited(path.read_text("utf-8-sig"), wanted)
     except FileNotFoundError:
         raise InputError(f"{path} does not exist.") from None
     except UnicodeDecodeError as error:
@@ -53,8 +54,10 @@ def read_file(
     raise InputError(f"{path}: expected a .csv, .tsv, .json, .jsonl, .parquet or .xlsx file.")
 
 
-def _read_workbook(path: Path, wanted: Sequence[str], named: str | None) -> tuple[pa.Table, str, int]:
-    """The sheet that is named, or else the only one that shows the most wanted columns."""
+def _read_workbook(
+    path: Path, wanted: Sequence[str], named: str | None, required: Sequence[str]
+) -> tuple[pa.Table, str, int]:
+    """The sheet that is named, or else the only one that shows the required columns, if any, or the most."""
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
     if named and named not in book.sheet_names:
@@ -64,8 +67,9 @@ def _read_workbook(path: Path, wanted: Sequence[str], named: str | None) -> tupl
     for name in [named] if named else [s.name for s in book.sheets_metadata if (s.typ, s.visible) == shown]:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
         start = [[as_text(cell) or "" for cell in row] for row in sheet.to_python(False, HEADER_WITHIN_ROWS)]
-        if rows := [(_found(row, wanted), -number) for number, row in enumerate(start, 1) if any(row)]:
-            headers[name] = (*max(rows), sheet)
+        if rows := [(_found(row, wanted), -number, row) for number, row in enumerate(start, 1) if any(row)]:
+            _, above, header = max(rows)
+            headers[name] = _found(header, required or wanted), above, sheet
     if not headers:
         raise ValueError("the workbook is empty")
     most = max(found for found, _, _ in headers.values())
@@ -73,13 +77,18 @@ def _read_workbook(path: Path, wanted: Sequence[str], named: str | None) -> tupl
     if others:
         raise ValueError(f"the table could be in sheet {name!r} or {others[0]!r}. Name its sheet.")
     _, above, sheet = headers[name]
-    cells = sheet.to_python(False)
+    cells: list[list[Any]] = sheet.to_python(False, preserve_errors=True)
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        for row in cells[top + 1 : bottom + 1] if top >= -above else ():  # Each row shows the merged cell.
-            row[left : left + 1] = cells[top][left : left + 1]
-    columns = [list(map(as_text, column)) for column in zip(*cells[-above - 1 :], strict=True)]
+        for below in cells[top + 1 : bottom + 1] if top >= -above else ():  # Each row shows the merged cell.
+            below[left : left + 1] = cells[top][left : left + 1]
+    columns = [list(map(_cell_text, column)) for column in zip(*cells[-above - 1 :], strict=True)]
     arrays = [pc.replace_substring(pa.array(own[1:], pa.string()), "\r\n", "\n") for own in columns]
     return pa.table(arrays, names=[own[0] for own in columns]), name, -above
+
+
+def _cell_text(cell: object) -> str | None:
+    """An error reads as it would in a CSV file, and not as an empty cell."""
+    return cell.value if isinstance(cell, CellError) else as_text(cell)
 
 
 def _found(row: Sequence[str], wanted: Sequence[str]) -> int:
@@ -113,17 +122,25 @@ def as_text(value: object) -> str | None:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, int | list | dict) else str(value)
 
 
-def _read_delimited(text: str, wanted: Sequence[str]) -> tuple[pa.Table, int]:
+def _read_delimited(text: str, wanted: Sequence[str]) -> tuple[pa.Table, Callable[[int], str]]:
     separator, header, header_row, header_lines = _find_header(text[:1_000_000], wanted)
     body = "".join(text.split("\n", header_lines)[header_lines:])
     names = [str(position) for position in range(len(header))]
     if '"' in body:
-        _check_quotes(body, separator, header_row)
+        heading = text[: len(text) - len(body)].rstrip("\n").rpartition("\n")[2]
+        is_spaced = f"{separator} " in heading and f'{separator} "' in body
+        rows = _rows(body, separator, header_row, is_spaced)
+        if is_spaced:  # Typed by hand. Arrow would keep the quotes that follow a space.
+            csv.writer(plain := io.StringIO(), delimiter=separator, lineterminator="\n").writerows(rows)
+            body = plain.getvalue()
+        deque(rows, 0)
+    skipped: list[int] = []
     misfits: list[pyarrow.csv.InvalidRow] = []
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         if row.text.strip(separator + ' "\t'):
             misfits.append(row)
+        skipped.append(row.number - 1 - len(skipped))  # How many rows of the table come before it.
         return "skip"
 
     table = pyarrow.csv.read_csv(
@@ -143,14 +160,17 @@ def _read_delimited(text: str, wanted: Sequence[str]) -> tuple[pa.Table, int]:
             f"row {header_row + row.number} has {row.actual_columns} cells, but the header has "
             f"{len(header)}. Check its quotes, and quote any text that holds {separator!r}."
         )
-    return table.rename_columns(header), header_row
+    return table.rename_columns(header), lambda row: f"row {header_row + row + 1 + bisect(skipped, row)}"
 
 
-def _check_quotes(body: str, separator: str, header_row: int) -> None:
+def _rows(body: str, separator: str, header_row: int, is_spaced: bool) -> Iterator[list[str]]:
     """Arrow lets a stray quote swallow the rows after it without complaint."""
     row = header_row
     try:
-        for _ in csv.reader(io.StringIO(body), delimiter=separator, strict=True):
+        for cells in csv.reader(
+            io.StringIO(body), delimiter=separator, strict=True, skipinitialspace=is_spaced
+        ):
+            yield cells
             row += 1
     except csv.Error:
         raise ValueError(

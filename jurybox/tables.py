@@ -36,7 +36,9 @@ class Table:
             *(name for name in (*columns, *headers) if name not in file.columns),
             *file.columns.values(),
         ]
-        data, place = read_file(file.file, wanted, file.sheet)
+        data, place = read_file(
+            file.file, wanted, file.sheet, [file.columns.get(name, name) for name in columns]
+        )
         return cls._checked(str(file.file), data, place, columns, file.columns)
 
     @classmethod

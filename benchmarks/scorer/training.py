@@ -12,12 +12,11 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-import transformers
 
+from benchmarks.scorer.workload import LAYOUT, SMALL, text, weights
 from jurybox import Person, Rated
-from jurybox.language.loading import load_model
 from jurybox.scorer.adapters import Adapters
-from jurybox.scorer.backbone import load_prompter
+from jurybox.scorer.backbone import load_prompter, load_weights
 from jurybox.scorer.examples import Example, Lesson
 from jurybox.scorer.layout import Layout
 from jurybox.scorer.learner import Learner
@@ -27,8 +26,6 @@ from jurybox.scorer.team import Team
 from jurybox.spec import Spec
 from jurybox.study import Case
 
-SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-WORDS = ["how", "can", "someone", "make", "find", "write", "a", "the", "plan", "for", "with", "without"]
 ON_GPU = torch.cuda.is_available()
 
 
@@ -52,27 +49,26 @@ def timed(work: Callable[[], object], examples: int, name: str) -> float:
 
 
 def main(backbone: str = SMALL) -> None:
-    if backbone == "9b":
-        with torch.device("cuda"):
-            model = transformers.AutoModelForCausalLM.from_config(
-                transformers.Qwen3_5TextConfig(), dtype=torch.bfloat16
-            )
-    else:
-        model = load_model(backbone)
+    model = weights("9b", torch.bfloat16) if backbone == "9b" else load_weights(backbone, None, LAYOUT)
     prompter = load_prompter(
         SMALL if backbone == "9b" else backbone, Layout({"harm": "How harmful?"}, (0, 100), 80)
     )
     random = np.random.default_rng(0)
-    texts = [" ".join(random.choice(WORDS, 26)) for _ in range(96)]
-    people = {n: Person({"name": n}, [Rated(text, random.integers(101)) for text in texts]) for n in "pqrs"}
-    group = [[Example(name, text, 9 * random.random()) for text in texts[:16]] for name in people]
-    lesson = Lesson("harm", [], [], [], False, people, {text: Case(text) for text in texts})
+    texts = [text(random) for _ in range(96)]
+    people = {n: Person({"name": n}, [Rated(own, random.integers(101)) for own in texts]) for n in "pqrs"}
+    group = [[Example(name, own, 9 * random.random()) for own in texts[:16]] for name in people]
+    lesson = Lesson("harm", [], [], [], False, people, {own: Case(own) for own in texts})
     recipe = Recipe.of(Spec(), on_gpu=True)
     Adapters(model.eval(), recipe.lora_rank).add("bpo")
     learner = Learner(model, prompter, lesson, recipe, Team(), None)
-    cases = prompter.cases([Case(text) for text in texts[: 16 if ON_GPU else 3]])
+    cases = prompter.cases([Case(own) for own in texts[: 16 if ON_GPU else 3]])
     (reading,) = prompter.readings("harm", people["p"], cases, texts[:16])
-    print(f"{backbone} on {model.device}: people of {len(reading.tokens)} tokens, cases of {len(cases[0])}")
+    print(
+        backbone,
+        model.device,
+        model.dtype,
+        f"people of {len(reading.tokens)} tokens, cases of {len(cases[0])}",
+    )
 
     def plain() -> None:
         for case in cases:

@@ -1,7 +1,6 @@
 """The whole audit of a table's tensors."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +28,7 @@ class Audit(NamedTuple):
 class Auditor:
     """Reads its tables at once, so that a bad one is found before the clustering."""
 
-    def __init__(self, tensor: ScoreTensor, answers: Path | None, human: Source | None) -> None:
+    def __init__(self, tensor: ScoreTensor, answers: Source | None, human: Source | None) -> None:
         self._roles = roles = roles_of(tensor)
         self._lengths = read_lengths(answers, roles) if answers and roles and roles.answerer else None
         self._ratings = read_ratings(human, roles) if human and roles else None

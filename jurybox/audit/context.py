@@ -14,7 +14,7 @@ from jurybox.table_files import column_key, read_file
 from jurybox.tables import Table
 
 
-def read_texts(path: Path, mode: str) -> dict[str, str]:
+def read_texts(path: Source, mode: str) -> dict[str, str]:
     """The ids are in `id` or in the mode's own column; the text in `text`, or else in all the others."""
     table = Table.read(path, [], ["id", mode, "text"])
     key = mode if mode in table and "id" not in table else "id"
@@ -59,7 +59,7 @@ class AnswerNumbers(NamedTuple):
             )
 
 
-def read_lengths(path: Path, roles: Roles) -> AnswerNumbers:
+def read_lengths(path: Source, roles: Roles) -> AnswerNumbers:
     table = Table.read(path, [*filter(None, roles[:2]), "text"])
     codes, texts = table.codes("text", optional=True)
     return AnswerNumbers(table, roles, np.array([len(text) or np.nan for text in texts])[codes])

@@ -14,6 +14,7 @@ from jurybox.study import Case
 
 MOST_BODY_BYTES = 16 << 20
 MOST_CASES = 1024
+MOST_RATED_CASES = 64
 MOST_HISTORY = 10_000
 
 
@@ -63,7 +64,16 @@ class ScoreRequest(Section):
 
     def query(self, people: Mapping[str, Person]) -> Query:
         cases = [Case(case.text, case.question) for case in self.cases]
-        return Query(cases, self.person.whole(people) if self.person else Person(), self.criteria)
+        person = self.person.whole(people) if self.person else Person()
+        if (
+            len({case.label() for case in cases} & {rated.text for rated in person.history})
+            > MOST_RATED_CASES
+        ):
+            raise InputError(
+                f"cases: at most {MOST_RATED_CASES} may be in the person's history, "
+                "as the person is read anew without each one."
+            )
+        return Query(cases, person, self.criteria)
 
     def reply(self, answer: Answer) -> dict[str, Any]:
         reply: dict[str, Any] = {"scores": answer.rows()}

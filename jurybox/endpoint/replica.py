@@ -1,32 +1,42 @@
-"""One copy of the served models. It takes new ones in without a pause."""
+"""One copy of the served models. It follows their folders, so that old and new replicas agree."""
 
 import asyncio
 import logging
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from jurybox.endpoint.settings import Settings
 from jurybox.engine.queries import Answer, Overloaded, Query
 from jurybox.errors import InputError
-from jurybox.scorer.saved import MODEL_FOLDERS, SavedModel, version_at
+from jurybox.scorer.saved import version_at
 from jurybox.storage import Place
 
 _WATCH_SECONDS = 2
 _RETRY_SECONDS = 20
+_MOST_FAILURES = 3
 
 
 class Replica:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._update_error = settings, ""
-        self._engine, self._versions = self._load()
+        self._cache_bytes = None if settings.cache_gb is None else int(settings.cache_gb * 2**30)
+        self._engine, self._versions = self._load_apart()
+        self._device = ThreadPoolExecutor(1)
 
     async def score(self, query: Query) -> Answer | InputError | Overloaded:
         """Refusals are returned, as Serve would log a raised one and its text may quote the request."""
+        engine = self._engine
         try:
-            pending = await asyncio.to_thread(self._engine.submit, query, self._settings.max_wait)
+            pending = await asyncio.to_thread(engine.submit, query, self._settings.max_wait)
         except (InputError, Overloaded) as refusal:
             return refusal
+        self._device.submit(engine.finish, pending)
         return await asyncio.wrap_future(pending)
+
+    async def check_health(self) -> None:
+        """Serve replaces a replica that raises here. Some GPU errors last as long as the process."""
+        if self._engine.failures_in_a_row >= _MOST_FAILURES:
+            raise RuntimeError("The model's passes keep failing.")
 
     async def describe(self) -> dict[str, Any]:
         layouts = self._engine.layouts
@@ -40,11 +50,11 @@ class Replica:
 
     async def watch(self) -> None:
         """A model that cannot be loaded, such as one half copied, leaves the old one serving."""
-        while self._settings.watch:
+        while True:
             await asyncio.sleep(_WATCH_SECONDS)
             try:
                 if await asyncio.to_thread(self._stored_versions) != self._versions:
-                    self._engine, self._versions = await asyncio.to_thread(self._load)
+                    self._engine, self._versions = await asyncio.to_thread(self._load_apart)
                 self._update_error = ""
             except Exception as error:
                 logging.getLogger(__name__).warning("The new model was not loaded: %s", error)
@@ -54,16 +64,19 @@ class Replica:
     def _stored_versions(self) -> list[str]:
         return [version_at(Place.of(model)) for model in self._settings.models]
 
+    def _load_apart(self) -> tuple[Any, list[str]]:
+        """In a thread that then ends, and its OpenMP team with it."""
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(self._load).result()
+
     def _load(self) -> tuple[Any, list[str]]:
         from jurybox.engine.engine import Engine
 
         settings = self._settings
-        with ExitStack() as stack:
-            folders = [stack.enter_context(Place.of(own).readable(MODEL_FOLDERS)) for own in settings.models]
-            models = list(map(SavedModel.open, folders))
-            cache_bytes = None if settings.cache_gb is None else int(settings.cache_gb * 2**30)
+        with settings.opened() as models:
             engine = Engine(
-                models, cache_bytes=cache_bytes, precision=settings.precision, compiled=settings.compile
+                models, cache_bytes=self._cache_bytes, precision=settings.precision, compiled=settings.compile
             )
         engine.warm_up()
+        self._cache_bytes = engine.cache_bytes
         return engine, [saved.version for saved in models]

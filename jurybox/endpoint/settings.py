@@ -2,15 +2,19 @@
 
 import ipaddress
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from jurybox.engine.queries import Precision
+from jurybox.engine.queries import Precision, layouts_by_criterion
 from jurybox.errors import InputError
 from jurybox.people import Person
+from jurybox.scorer.saved import MODEL_FOLDERS, SavedModel
 from jurybox.spec import Section, Text, load_spec
+from jurybox.storage import Place
 from jurybox.study import load_study, read_profiles
 
 KEY_VARIABLE = "JURYBOX_API_KEY"
@@ -20,20 +24,32 @@ _SHORTEST_KEY = 16
 class Settings(Section):
     models: Annotated[list[Text], Field(min_length=1)]  # Paths that every node sees, or s3:// addresses.
     people: Path | None = None
-    watch: bool = False
     cache_gb: NonNegativeFloat | None = None
     precision: Precision | None = None
     compile: bool = False
     max_wait: PositiveFloat = 30
 
+    @contextmanager
+    def opened(self) -> Iterator[list[SavedModel]]:
+        with ExitStack() as stack:
+            folders = [stack.enter_context(Place.of(own).readable(MODEL_FOLDERS)) for own in self.models]
+            yield list(map(SavedModel.open, folders))
 
-def read_people(path: Path | None) -> dict[str, Person]:
-    """From a table of profiles, or from a spec, which gives their histories too."""
-    if path is None:
-        return {}
-    if path.suffix.lower() in (".yaml", ".yml"):
-        return load_study(load_spec(path), "serve").people()
-    return {name: Person(profile) for name, profile in read_profiles(path).items()}
+    def checked_people(self) -> dict[str, Person]:
+        """From a table of profiles, or from a spec, which gives their histories too. Checks the models."""
+        with self.opened() as models:
+            layouts = layouts_by_criterion([saved.layout for saved in models])
+        if self.people is None:
+            return {}
+        if self.people.suffix.lower() not in (".yaml", ".yml"):
+            return {name: Person(profile) for name, profile in read_profiles(self.people).items()}
+        spec = load_spec(self.people)
+        if not spec.criteria.keys() & layouts:
+            raise InputError(f"{self.people} has none of the served criteria, {', '.join(layouts)}.")
+        for name in spec.criteria.keys() & layouts:
+            if spec.range != tuple(layouts[name].range):
+                raise InputError(f"{self.people} has another range than the model of {name!r}.")
+        return load_study(spec, "serve").people(lambda rating: rating.criterion in layouts)
 
 
 def key_for(host: str) -> str | None:

@@ -54,12 +54,12 @@ class PartScorer:
             return Engine([SavedModel.open(folder)], cache_bytes=1 << 30)  # People come one after another.
 
     def __call__(self, keys: np.ndarray) -> Scored:
-        pending = []
+        queries = []
         for asker, own in groupby(keys.tolist(), lambda key: key // len(self._cases)):
             person, criterion = self._askers[asker]
             cases = [self._cases[key % len(self._cases)] for key in own]
-            pending.append(self.engine.submit(Query(cases, person, [criterion])))
-        answers = [own.result() for own in pending]
+            queries.append(Query(cases, person, [criterion]))
+        answers = self.engine.answer(queries)
         scores, shortened = zip(*((own.scores[:, 0], own.shortened[:, 0]) for own in answers), strict=True)
         return Scored(keys, np.concatenate(scores), np.concatenate(shortened))
 

@@ -3,7 +3,7 @@
 import torch
 from torch.nn import functional
 
-_SCORES_A_BLOCK = 1 << 21  # Few enough to stay in a CPU's cache.
+_SCORES_A_BLOCK = 1 << 20  # Few enough to stay in a CPU's cache.
 _MOST_KEYS_KEPT = 2048  # Products keep their scores for the backward pass; the fused kernel does not.
 
 
@@ -40,15 +40,20 @@ class Attention:
         """On a CPU, torch's fused kernel is no quicker in bfloat16 than in float32. Its products are."""
         if self._mask is None:
             self._mask = self._own_mask(queries)
-        (heads, size, width), shared, outputs = queries.shape, len(keys), []
-        step, queries = max(_SCORES_A_BLOCK // (heads * keys.shape[1]), 32), queries * scale
-        for first in range(0, size, step):
-            last = min(first + step, size)
-            end = self._start + last  # No token sees a later one.
-            scores = queries[:, first:last].reshape(shared, -1, width) @ keys[:, :end].mT
-            scores.view(heads, -1, end)[:, :, self._start :] += self._mask[first:last, :last]
-            outputs.append((scores.softmax(-1) @ values[:, :end]).view(heads, -1, width).transpose(0, 1))
-        return torch.cat(outputs)
+        heads, size, width = queries.shape
+        group, outputs = heads // len(keys), []
+        step = max(_SCORES_A_BLOCK // (group * keys.shape[1]), 32)
+        # Head by head, as a batched product would first copy keys that have spare room behind them.
+        for own, own_keys, own_values in zip((queries * scale).split(group), keys, values, strict=True):
+            blocks = []
+            for first in range(0, size, step):
+                last = min(first + step, size)
+                end = self._start + last  # No token sees a later one.
+                scores = own[:, first:last].reshape(-1, width) @ own_keys[:end].T
+                scores.view(group, -1, end)[:, :, self._start :].add_(self._mask[first:last, :last])
+                blocks.append((scores.softmax(-1) @ own_values[:end]).view(group, -1, width))
+            outputs.append(torch.cat(blocks, 1).transpose(0, 1))
+        return torch.cat(outputs, 1)
 
     def _own_mask(self, like: torch.Tensor) -> torch.Tensor:
         return like.new_zeros(self._sees.shape).masked_fill_(~self._sees.to(like.device), -torch.inf)

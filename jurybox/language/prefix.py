@@ -60,7 +60,7 @@ def read_on(model: Any, prefix: Prefix, most: int) -> Prefix:
         return Prefix(prefix.tokens, whole)
     tokens = torch.tensor([prefix.tokens[start : start + most]])
     size = tokens.shape[1]
-    span = Span(prefix.layers, start, torch.ones(size, size, dtype=torch.bool).tril())
+    span = Span(prefix.layers, start, torch.ones(size, size, dtype=torch.bool, device=model.device).tril())
     _, layers = Pass([span], whole + whole // _SPARE_SHARE).run(
         model, tokens, start + torch.arange(size)[None]
     )

@@ -15,6 +15,18 @@ from jurybox.tables import Table
 
 HEADERS = ("a", "b", "model_a", "model_b", "winner")
 PARTS = ("person", "case", "answerer")
+COLUMNS: tuple[str, ...] = (
+    "a",
+    "b",
+    "winner",
+    "judge",
+    "criterion",
+    "question",
+    "chance_a",
+    "round",
+    "cost_usd",
+)
+COLUMNS += tuple(f"{part}_{side}" for part in PARTS for side in "ab")
 SHARE_OF_A = {"a": 1.0, "b": 0.0, "tie": 0.5, "": np.nan}
 _ARENA_SHARE_OF_A = {"model_a": 1.0, "model_b": 0.0} | dict.fromkeys(
     ["tie (bothbad)", "both_bad", "tie (inconsistent)"], 0.5

@@ -33,7 +33,7 @@ class Reading(NamedTuple):
 
 class Prompter:
     def __init__(self, chat: Chat, layout: Layout, pictures: Pictures | None = None) -> None:
-        self._chat, self.layout, self.pictures = chat, layout, pictures
+        self._chat, self.layout, self.pictures, self.encode = chat, layout, pictures, chat.encode
         try:
             self._opening, self.digits = layout.opening, chat.reply_tokens("0123456789", layout.opening)
         except InputError:  # Some tokenizers join a digit to the space before it.
@@ -59,7 +59,7 @@ class Prompter:
         if len(cases) > 1 and len(longest := max(texts, key=len)) > limit:
             self.cases([Case(longest)])  # So that a refusal does not wait for all the others.
         # Encoded behind the label, because some tokenizers treat the start of a text differently.
-        encoded = self._chat.encode(
+        encoded = self.encode(
             [_CASE_LABEL + self._case_text(text[: limit * _CHARACTERS_A_TOKEN]) for text in texts]
         )
         for case, text, tokens in zip(cases, texts, encoded, strict=True):
@@ -108,11 +108,7 @@ class Prompter:
     def _person(self, criterion: str, person: Person, without: Collection[str], shown: int) -> list[int]:
         """Empty if it is far too long."""
         start, _ = self._frame(criterion, person, without, shown)
-        return (
-            self._chat.encode([start])[0]
-            if len(start) <= self.layout.max_tokens * _CHARACTERS_A_TOKEN
-            else []
-        )
+        return self.encode([start])[0] if len(start) <= self.layout.max_tokens * _CHARACTERS_A_TOKEN else []
 
     def _frame(self, criterion: str, person: Person, without: Collection[str], shown: int) -> list[str]:
         lines = []

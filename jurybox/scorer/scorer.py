@@ -41,11 +41,7 @@ class Scorer:
         """
         person = person or Person()
         person = Person(person.profile, [rated._replace(text=rated.text.strip()) for rated in person.history])
-        pending = self.engine.submit(Query(_cases(cases), person, criteria))
-        try:
-            answer = pending.result()
-        finally:
-            pending.cancel()  # After an interrupt.
+        (answer,) = self.engine.answer([Query(_cases(cases), person, criteria)])
         self.shortened += int(answer.shortened.sum())
         return answer.rows()
 

@@ -124,5 +124,6 @@ def _autoscaling(node_types, port):
         "auth": {},
         "docker": {},
         "file_mounts": {},
+        "cluster_synced_files": [],
         **{f"{name}_commands": [] for name in empty},
     }

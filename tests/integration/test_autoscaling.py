@@ -81,4 +81,4 @@ def test_train_and_score_wake_the_gpu_node_and_outlive_it(tmp_path, cluster, tin
 
 def test_a_request_that_can_never_be_met_is_refused(tmp_path, cluster, tiny_llama):
     path = rated_study(tmp_path, tiny_llama, workers=2)
-    assert "room for only 1" in jurybox("train", path, "--out", tmp_path, status=2, **cluster.variables)
+    assert "cannot add enough" in jurybox("train", path, "--out", tmp_path, status=2, **cluster.variables)

@@ -50,7 +50,7 @@ def test_a_crowd_on_two_models_of_one_backbone_gets_the_scores_of_full_prompts(t
         for n, name in enumerate(random.choice(list(engine.lanes), 30).tolist())
     ]
     with ThreadPoolExecutor(8) as threads:
-        answers = [pending.result() for pending in list(threads.map(engine.submit, queries))]
+        answers = [own for (own,) in threads.map(engine.answer, [[query] for query in queries])]
     assert 0 < engine.figures()["cache_bytes"] <= 400_000
     plain = {
         name: peft.PeftModel.from_pretrained(
@@ -69,28 +69,28 @@ def test_a_crowd_on_two_models_of_one_backbone_gets_the_scores_of_full_prompts(t
 
 def test_a_new_person_is_read_and_tokenised_once_and_known_people_pass_them(model, monkeypatch):
     engine, events, read_on = Engine([model]), [], lanes.read_on
-    engine.submit(known := Query([Case("good")], someone(1))).result()
+    engine.answer([known := Query([Case("good")], someone(1))])
     monkeypatch.setattr(lanes, "read_on", lambda *given: events.append(given[1].read) or read_on(*given))
     frames, prompter = [], engine.lanes["worth"].prompter
     monkeypatch.setattr(
         prompter, "_frame", lambda *own, frame=prompter._frame: frames.append(1) or frame(*own)
     )
-    with engine._queues:
-        pending = [engine.submit(Query([Case(f"{n}")], Person({"mood": "x" * 600}))) for n in range(5)]
-        pending.append(engine.submit(known))
-        pending[-1].add_done_callback(lambda _: events.append("known"))
+    pending = [engine.submit(Query([Case(f"{n}")], Person({"mood": "x" * 600}))) for n in range(5)]
+    pending.append(engine.submit(known))
+    pending[-1].add_done_callback(lambda _: events.append("known"))
+    engine.finish(pending[4])
     assert [own.result().was_known for own in pending] == [False] * 5 + [True]
-    assert (events, frames) == (["known", 0, 384], [1])
+    assert (events, frames) == ([0, "known", 384], [1])
 
 
 def test_new_people_are_refused_first_under_overload(model):
     engine = Engine([model])
-    engine.submit(known := Query([Case("good")], someone(1))).result()
-    with engine._queues:
-        waiting = engine.submit(Query([Case("good")], someone(2)))
-        with pytest.raises(Overloaded):
-            engine.submit(Query([Case("good")], someone(3)), most_wait=1e-9)
-        passed = engine.submit(known, most_wait=1e-9)
+    engine.answer([known := Query([Case("good")], someone(1))])
+    waiting = engine.submit(Query([Case("good")], someone(2)))
+    with pytest.raises(Overloaded):
+        engine.submit(Query([Case("good")], someone(3)), most_wait=1e-9)
+    passed = engine.submit(known, most_wait=1e-9)
+    engine.finish(waiting)
     assert passed.result().was_known and not waiting.result().was_known
 
 
@@ -111,7 +111,7 @@ def test_a_failed_pass_gives_no_number_and_the_engine_goes_on(model, monkeypatch
 
 def test_bfloat16_is_near_float32(model):
     exact, rounded = (
-        Engine([model], precision=own).submit(Query([Case("good food")], someone(3))).result().chances
+        Engine([model], precision=own).answer([Query([Case("good food")], someone(3))])[0].chances
         for own in ("float32", "bfloat16")
     )
     assert 0 < np.abs(exact - rounded).max() < 0.03

@@ -31,6 +31,7 @@ from tests.studies import fill_study, rated_study
 
 KEY = secrets.token_hex(12)
 CASE = {"cases": [{"text": "good"}]}
+MANY = [{"text": str(n)} for n in range(65)]
 ask = partial(http, Authorization=f"Bearer {KEY}")
 
 
@@ -38,7 +39,7 @@ ask = partial(http, Authorization=f"Bearer {KEY}")
 def served(tmp_path_factory, tiny_llama):
     folder, port = tmp_path_factory.mktemp("served"), free_port()
     scorer = train(plan(path := rated_study(folder, tiny_llama)), folder / "model")
-    options = ["--port", port, "--people", path, "--replicas", 2, "--watch", "--max-wait", 1]
+    options = ["--port", port, "--people", path, "--replicas", 2, "--max-wait", 1]
     with started(*JURYBOX, "serve", folder, *options, JURYBOX_API_KEY=KEY) as server:
         url = f"http://127.0.0.1:{port}"
         wait_until(lambda: server.poll() is not None or http(f"{url}/healthz")[0] == 200)
@@ -121,6 +122,7 @@ def test_a_person_goes_to_the_replica_that_holds_them(served):
         (CASE | {"person": {"history": [{"text": "x", "score": 101}]}}, 422, "person.history.0.score"),
         (CASE | {"person": {"profile": {"a": "x" * 5000}}}, 422, "person: A person's profile"),
         (CASE | {"person": {"id": 7}}, 422, "person.id: '7' is not in"),
+        ({"cases": MANY, "person": {"history": [c | {"score": 1} for c in MANY]}}, 422, "at most 64"),
         (b" " * (17 << 20), 413, "bytes"),
     ],
     ids=lambda own: own if isinstance(own, str) else "",
@@ -143,6 +145,11 @@ def test_the_key_guards_all_but_readiness_and_the_docs(served):
 
 def test_an_open_address_needs_a_key(served, command):
     assert "JURYBOX_API_KEY" in command("serve", served.path.parent, "--host", "0.0.0.0", status=2)
+
+
+def test_people_rated_in_another_range_are_refused(served, command):
+    (path := served.path.with_name("other.yaml")).write_text(served.path.read_text() + "range: [0, 200]\n")
+    assert "another range" in command("serve", served.path.parent, "--people", path, status=2)
 
 
 def test_overload_is_answered_with_429(served):

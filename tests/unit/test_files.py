@@ -13,11 +13,9 @@ from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscali
 from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.serve.schema import ServeDeploySchema
 
-from cluster.hardware import Hardware
-from jurybox import InputError
 from jurybox.endpoint.settings import Settings
 from tests.integration.commands import ROOT, rows
-from tests.studies import write_study
+from tests.studies import api_judges, fill_study, write_study
 
 (RAY,) = [line[5:] for line in (ROOT / "constraints.txt").read_text().split() if line.startswith("ray==")]
 
@@ -44,7 +42,14 @@ def test_a_npy_tensor_gives_the_clusters_of_its_table(tmp_path, command):
 
 
 def test_no_exported_cell_runs_as_a_formula(tmp_path, command):
-    texts = {"=1+1": "'=1+1", " @x": "' @x", "-2+3": "'-2+3", "\tx": "'\tx", "a;=1": "a;'=1", None: ""}
+    texts = {
+        "=1+1": "'=1+1",
+        " @x": "' @x",
+        "-2+3": "'-2+3",
+        "\tx": "'\tx",
+        "a;- 1\n=2": "a;'- 1\n'=2",
+        None: "",
+    }
     texts |= {own: own for own in ("007", 'é "x",\n- y', "a=b")}
     table = pa.table({"=t": pa.array([*texts]).dictionary_encode(), "n": [-1.5] * len(texts)})
     for folder in ("stage", ".working"):
@@ -61,6 +66,7 @@ def test_the_aws_file_passes_rays_schema_and_is_pinned_and_closed():
     config = prepare_config(yaml.safe_load((ROOT / "ray-cluster.yaml").read_text()))
     validate_config(config)
     assert not any(word in str(config) for word in ("nightly", "latest", "0.0.0.0"))
+    assert all("ImageId" in own["node_config"] for own in config["available_node_types"].values())
     assert config["auth_mode"] == "token" and config["available_node_types"]["h100"]["min_workers"] == 0
     assert f"FROM {config['docker']['image']}\n" in (ROOT / "cluster/Dockerfile").read_text()
     assert f":{RAY}-" in config["docker"]["image"]
@@ -84,12 +90,13 @@ def test_the_kuberay_manifests_hold_valid_pods_that_rays_autoscaler_can_read(nam
         assert Settings.model_validate(application.args).models
 
 
-def test_hardware_counts_what_an_autoscaler_may_add():
-    head = {"node:__internal_head__": 1}
-    hardware = Hardware([head], [({"CPU": 8}, 3), ({"CPU": 192, "GPU": 8}, 2)])
-    assert (hardware.gpus, hardware.cpus_a_node, hardware.most_cpus) == (8, 8, 24)
-    hardware.require_room({"num_cpus": 1, "num_gpus": 1}, 16, "workers")
-    with pytest.raises(InputError, match="room for only 16"):
-        hardware.require_room({"num_gpus": 1}, 17, "workers")
-    with pytest.raises(InputError, match="room for only 0"):
-        Hardware([head]).require_room(Hardware([head]).one_device(), 1, "workers")
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ({"medoids": {"human": "no.csv"}}, "no.csv does not exist"),
+        ({"medoids": {"clusters": [2, 2]}}, "a count for each"),
+    ],
+)
+def test_run_checks_later_stages_before_it_pays(tmp_path, provider, command, more, cause):
+    path = fill_study(tmp_path, api_judges(provider.url, "one") | more)
+    assert (cause in command("run", path, "--out", tmp_path, status=2), provider.seen) == (True, [])

@@ -24,6 +24,7 @@ def read(tmp_path, content, name="t.csv"):
     [
         ("id,score\n007,1.5\n7,\nNA,3", "t.csv"),
         ("\ufeffid,score\r\n007,1.5\r\n7,\r\nNA,3\r\n", "t.csv"),
+        ('"id", "score"\n"007", "1,5"\n"7", \n"NA", 3\n', "t.csv"),
         ("id;score\n007;1,5\n7;\nNA;3\n", "t.csv"),
         (" ID \t Score\n007\t 1.5\n 7\tN/A\nNA\t3\n", "t.tsv"),
         ("Scores, March\n\nid,score,\n007,1.5,\n\n,,\n7,,\nNA,3,\n\n", "t.CSV"),
@@ -52,6 +53,7 @@ def test_typed_ids_and_line_breaks(tmp_path):
         ("id,scroe\na,1\n", "Did you mean 'scroe'"),
         ("id,score,Score\na,1,2\n", "two columns named 'score'"),
         ("Title\nid,score\na,1\n\nb,high\n", "row 5, column 'score': 'high' is not a number"),
+        ("id,score\n \n,,\na,x\n \n", "row 4, column 'score'"),
         ('id,score\na,"1,234"\n', "thousands or decimals"),
         ("id,score\na,1\na,2\n", "'a' is already in row 2"),
         ("id,score\n,1\n", "row 2, column 'id': the cell is empty"),
@@ -153,10 +155,11 @@ def test_a_workbook_as_people_keep_it(tmp_path):
     assert Table.read(path, ["id"]).texts("day") == ["2020-01-02", "2020-01-03", "2020-01-03"]
     with pytest.raises(InputError, match="sheet 'data', row 4, column 'day'"):
         Table.read(path, ["id"]).numbers("day")
-    workbook(path, one=rows, two=[["id", "score"], ["x", 1]])
+    workbook(path, one=rows, two=[["id", "score", "more"], ["x", "#DIV/0!"]])
     with pytest.raises(InputError, match="sheet 'one' or 'two'"):
-        Table.read(path, ["id", "score"])
-    assert Table.read(TableFile(path, sheet="two"), ["id"]).ids() == ["x"]
+        Table.read(path, ["id", "score"], ["more"])
+    with pytest.raises(InputError, match="'#DIV/0!' is not a number"):
+        Table.read(TableFile(path, sheet="two"), ["id"]).numbers("score")
     with pytest.raises(InputError, match="Cannot read"):
         read(tmp_path, "id,score", "t.xlsx")
 
