@@ -13,6 +13,13 @@ PRIVATE_ENVIRONMENT = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     **LITELLM_ENVIRONMENT,
 }
+# A private Ray has no dashboard to report to, and its housekeeping takes cores from the model.
+LEAN_ENVIRONMENT = {
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.5",
+    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "5000",
+}
 
 
 def private_home(scratch: Path) -> dict[str, str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from cluster.hardware import Hardware, Resources
-from cluster.private import PRIVATE_ENVIRONMENT, private_home
+from cluster.private import LEAN_ENVIRONMENT, PRIVATE_ENVIRONMENT, private_home
 from jurybox.errors import InputError
 from jurybox.storage import Place
 
@@ -93,7 +93,9 @@ class Session:
     def _start(self) -> None:
         scratch = tempfile.TemporaryDirectory(prefix="jurybox-", dir="/tmp", ignore_cleanup_errors=True)
         home = private_home(Path(self._cleanup.enter_context(scratch)))  # Short: it holds Unix sockets.
-        self._cleanup.enter_context(_environment({"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
+        self._cleanup.enter_context(
+            _environment(LEAN_ENVIRONMENT | {"RAY_AUTH_TOKEN": secrets.token_hex(32)})
+        )
         import ray
 
         # Workers get the real HOME back, for the model cache and providers' credential files.

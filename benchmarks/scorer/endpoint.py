@@ -1,12 +1,13 @@
-"""`jurybox serve` on loopback beside the engine alone; then a load test in which a replica is killed."""
+"""`jurybox serve` on loopback beside the engine alone; with `load`, then a test in which a replica is killed."""
 
 import asyncio
 import json
+import sys
 import tempfile
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -70,12 +71,27 @@ async def timed(ask: Ask, people: list[Person], clients: int, each: int) -> tupl
     return median(latencies), len(latencies) / (time.perf_counter() - start)
 
 
-async def compare(asks: dict[str, Ask]) -> None:
+@contextmanager
+def suspended(server: Any) -> Iterator[None]:
+    """Even an idle Ray takes cores from the engine that it is compared with."""
+    family = [own := psutil.Process(server.pid), *own.children(recursive=True)]
+    for process in family:
+        process.suspend()
+    yield
+    for process in family:
+        process.resume()
+
+
+async def compare(asks: dict[str, Ask], server: Any) -> None:
     people, figures = [person(number) for number in range(4)], {name: [] for name in asks}
-    for turn in range(6):  # In turns, as the machine's speed drifts. The first reads the people.
+    for ask in asks.values():
+        await timed(ask, people, 4, 1)
+    for _ in range(7):  # In turns, as the machine's speed drifts.
         for name, ask in asks.items():
-            own = (await timed(ask, people, 1, 30))[0], (await timed(ask, people, 32, 4))[1]
-            figures[name] += [own] * bool(turn)
+            with suspended(server) if name == "engine" else nullcontext():
+                figures[name].append(
+                    ((await timed(ask, people, 1, 25))[0], (await timed(ask, people, 32, 2))[1])
+                )
     for name, own in figures.items():
         latency, rate = np.median(own, 0)
         print(f"{name}: {latency * 1000:.1f} ms at the median alone, {rate:.1f} requests/s from 32 clients")
@@ -109,8 +125,10 @@ async def main() -> None:
         with ThreadPoolExecutor(1) as thread:  # So that no second OpenMP team slows the engine.
             saved = thread.submit(write_model, SMALL, SMALL, Path(folder)).result()
         async with aiohttp.ClientSession() as session:
-            with serving(saved.folder) as (url, _):
-                await compare({"engine": in_process(saved.folder), "HTTP": over_http(session, url)})
+            with serving(saved.folder) as (url, server):
+                await compare({"engine": in_process(saved.folder), "HTTP": over_http(session, url)}, server)
+            if "load" not in sys.argv:
+                return
             with serving(saved.folder, "--replicas", 2, "--cache-gb", 0.1) as (url, server):
                 await load(over_http(session, url), in_process(saved.folder), server)
 
