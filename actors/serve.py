@@ -25,6 +25,7 @@ _MOST_REQUESTS = 512  # In a replica, which refuses sooner if they are long; and
 _SENDS = 5
 _OUTAGE_SECONDS = 600  # Time for a lost replica's successor to load, and for a long request.
 _HEALTH_SECONDS = 5
+_LEASE_SECONDS = 5
 _LOGS = {"log_level": logging.ERROR, "enable_access_log": False}
 
 
@@ -39,11 +40,20 @@ def _listen_on_the_nodes_address() -> None:
         )
 
 
+async def _end_with(lease: Any) -> None:
+    """Serve outlives the command that deployed it, so a killed command would hold its GPUs for ever."""
+    while lease:
+        await asyncio.sleep(_LEASE_SECONDS)
+        if (await asyncio.to_thread(ray.util.placement_group_table, lease))["state"] == "REMOVED":
+            await asyncio.to_thread(serve.delete, serve.get_replica_context().app_name, False)
+            return
+
+
 class _SubJudge(Replica):
-    async def __init__(self, settings: Settings) -> None:  # type: ignore[misc]
+    async def __init__(self, settings: Settings, lease: Any = None) -> None:  # type: ignore[misc]
         _listen_on_the_nodes_address()
         super().__init__(settings)
-        self._watching = asyncio.create_task(self.watch())
+        self._tasks = [asyncio.create_task(own) for own in (self.watch(), _end_with(lease))]
 
 
 SubJudge = serve.deployment(
@@ -138,11 +148,14 @@ def deployed(settings: Settings, device: dict[str, float], counts: tuple[int, in
     replicas = SubJudge.options(
         ray_actor_options=device, autoscaling_config=scaling | {"upscale_delay_s": 10}
     )
+    lease = ray.util.placement_group([{"node:__internal_head__": 0.001}])  # Ray removes it with this job.
     if not serve.status().proxies:
         serve.start(proxy_location="Disabled")
     try:
         try:
-            handle = serve.run(replicas.bind(settings), name=name, route_prefix=None, logging_config=_LOGS)
+            handle = serve.run(
+                replicas.bind(settings, lease), name=name, route_prefix=None, logging_config=_LOGS
+            )
         except RuntimeError as error:
             # Serve hands back a replica's failure as text only.
             if cause := re.search(r"jurybox\.errors\.InputError: (.*)", str(error)):

@@ -8,6 +8,7 @@ from hypothesis import settings
 from pyarrow.fs import S3FileSystem
 
 from cluster.private import PRIVATE_ENVIRONMENT
+from tests.integration.commands import s3_variables
 
 os.environ.update(PRIVATE_ENVIRONMENT, AWS_EC2_METADATA_DISABLED="true", HF_HUB_DISABLE_UPDATE_CHECK="1")
 os.environ.pop("RAY_ADDRESS", None)
@@ -59,10 +60,8 @@ def s3_server():
 @pytest.fixture
 def bucket(s3_server, monkeypatch):
     """The address of a new bucket on a loopback S3 server, which the environment points to."""
-    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server)
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "test")
-    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    for name, value in s3_variables(s3_server).items():
+        monkeypatch.setenv(name, value)
     name = secrets.token_hex(6)
     S3FileSystem(endpoint_override=s3_server, region="us-east-1", allow_bucket_creation=True).create_dir(name)
     return f"s3://{name}"

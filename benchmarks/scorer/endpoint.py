@@ -1,4 +1,4 @@
-"""`jurybox serve` on loopback beside the engine alone; with `load`, then a test in which a replica is killed."""
+"""`jurybox serve` on loopback beside the engine alone. `load` adds a test in which a replica is killed."""
 
 import asyncio
 import json

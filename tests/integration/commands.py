@@ -112,3 +112,8 @@ def replicas_of(server):
 
 def survivors(family):
     return [own for own in psutil.wait_procs(family, 20)[1] if own.status() != psutil.STATUS_ZOMBIE]
+
+
+def s3_variables(url):
+    keys = dict.fromkeys(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], "test")
+    return {"AWS_ENDPOINT_URL": url, "AWS_DEFAULT_REGION": "us-east-1", **keys}

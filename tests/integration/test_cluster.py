@@ -9,9 +9,13 @@ import sys
 from collections import Counter
 from contextlib import ExitStack
 
+import numpy as np
+import psutil
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
+from jurybox.storage import Place
 from tests.integration import commands
 from tests.integration.commands import (
     BIN,
@@ -22,21 +26,23 @@ from tests.integration.commands import (
     http,
     jurybox,
     kill_family,
+    replicas_of,
     rows,
+    s3_variables,
     started,
     wait_until,
 )
 from tests.integration.nodes import judges_actors, start_cluster
 from tests.lessons import plan, train
 from tests.provider.limits import Sliding
-from tests.studies import api_judges, fill_study, rated_study
+from tests.studies import api_judges, fill_study, rated_study, write_study
 
 KEY = secrets.token_hex(12)
 
 
 @pytest.fixture(scope="module")
-def cluster():
-    with start_cluster(LAB_KEY=KEY) as cluster:
+def cluster(s3_server):
+    with start_cluster(LAB_KEY=KEY, **s3_variables(s3_server)) as cluster:
         yield cluster
 
 
@@ -93,17 +99,51 @@ def test_a_lost_actor_and_a_lost_node_cost_only_their_calls_in_flight(tmp_path, 
     assert [row["score"] == deserved(row) for row in rows(tmp_path / "scores.parquet")] == [True] * 90
 
 
-def test_train_and_score_on_a_hybrid_model(tmp_path, submit, tiny_qwen):
-    path = rated_study(tmp_path, tiny_qwen, max_steps=2)
-    status, printed = submit("run", path, "--out", tmp_path / "there")
+def test_a_hybrid_model_is_trained_scored_and_served_through_s3(
+    tmp_path, cluster, submit, tiny_qwen, bucket, command
+):
+    path, port = rated_study(tmp_path, tiny_qwen, max_steps=2), free_port()
+    status, printed = submit("run", path, "--out", f"{bucket}/run")
     assert status == 0, printed
-    jurybox("score", tmp_path / "there" / "train" / "model", path, "--out", tmp_path / "here")
-    here, there = (
-        [row["score"] for row in rows(tmp_path / at / "predictions.parquet")]
-        for at in ("here", "there/score")
-    )
+    command("score", f"{bucket}/run", path, "--out", tmp_path)
+    here, stored = rows(tmp_path / "predictions.parquet"), Place.of(f"{bucket}/run/score/predictions.parquet")
     assert len(here) == 16
-    assert there == pytest.approx(here, abs=1e-3)
+    there = pq.read_table(stored.path, filesystem=stored.files)["score"].to_pylist()
+    assert there == pytest.approx([row["score"] for row in here], abs=1e-3)
+
+    job = ["--no-wait", "--working-dir", ".", "--", "python", "-m", "jobs"]
+    cluster.jobs("submit", *job, "serve", f"{bucket}/run", "--people", path, "--port", str(port))
+    wait_until(lambda: http(f"http://127.0.0.1:{port}/healthz")[0] == 200)
+    body = {"person": {"id": "p0"}, "cases": [{"text": "10 wine good"}]}
+    reply = http(f"http://127.0.0.1:{port}/v1/score", body)
+    assert reply == (200, {"scores": [{"worth": pytest.approx(there[0], abs=1e-3)}]})
+    (driver,) = [
+        own
+        for own in psutil.Process(cluster.head.pid).children(True)
+        if own.cmdline()[1:4] == ["-m", "jobs", "serve"]
+    ]
+    driver.kill()
+    assert replicas_of(cluster.head)
+    wait_until(lambda: not replicas_of(cluster.head), 60)
+
+
+def test_the_other_commands_run_as_a_job(tmp_path, cluster, provider):
+    write_study(tmp_path, {}, cases=[("id", "text"), *((n, f"quality {n}") for n in range(4))])
+    path = fill_study(tmp_path, api_judges(provider.url, "one") | {"cases": "cases.csv", "vote": {}})
+    np.save(tmp_path / "t.npy", np.random.default_rng(0).random((9, 4, 5)))
+    steps = {
+        "vote": path,
+        "scale": tmp_path / "vote",
+        "medoids": f"{tmp_path}/t.npy --tasks 2",
+        "export": tmp_path,
+    }
+    line = " && ".join(
+        f"python -m jobs {name} {given} --out {tmp_path / name}" for name, given in steps.items()
+    )
+    status, printed = cluster.jobs("submit", "--working-dir", ".", "--", "sh", "-c", line)
+    assert status == 0, printed
+    assert [row["item"] for row in rows(tmp_path / "scale/scale.parquet")] == list("3210")
+    assert len((tmp_path / "export/medoids/clusters.csv").read_text().splitlines()) == 1 + 9 + 4 + 5
 
 
 def test_actors_follow_their_load(cluster):
@@ -123,7 +163,7 @@ def test_the_serve_config_deploys(tmp_path, cluster, tiny_llama):
     application["args"]["models"] = [str(tmp_path / "model")]
     application["deployments"][0]["ray_actor_options"] = {"num_cpus": 1}
     (tmp_path / "serve.yaml").write_text(yaml.safe_dump(config))
-    for arguments in (["deploy", tmp_path / "serve.yaml"], ["shutdown", "--yes"]):
+    for arguments in (["shutdown", "--yes"], ["deploy", tmp_path / "serve.yaml"], ["shutdown", "--yes"]):
         subprocess.run(
             [BIN / "serve", *arguments, "--address", cluster.url],
             env=os.environ | cluster.variables,
