@@ -44,7 +44,7 @@ def _lease(folder: Place) -> Iterator[None]:
         while not ended.wait(_RENEW_SECONDS):
             with suppress(OSError):  # The ledger fails with it, and stops the spending.
                 if not own.exists():  # This run was suspended, and another has taken the folder.
-                    signal.raise_signal(signal.SIGINT)
+                    signal.raise_signal(signal.SIGTERM)  # A job in the background ignores SIGINT.
                     return
                 own.write(b".")
 

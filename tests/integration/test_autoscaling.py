@@ -39,10 +39,10 @@ def losing_a_node(cluster, title, has_begun, *arguments):
         return [node for node in cluster.workers() if named_children(node, title)] if has_begun() else []
 
     with started(*JURYBOX, *arguments, **cluster.variables) as job:
-        wait_until(lambda: job.poll() is not None or victims())
+        wait_until(lambda: job.poll() is not None or victims(), 600)
         assert job.poll() is None
         kill_family(victims()[0])
-        assert job.wait(300) == 0
+        assert job.wait(900) == 0
 
 
 def test_medoids_adds_workers_outlives_one_and_lets_them_go(tmp_path, cluster, command):

@@ -28,7 +28,7 @@ def test_shared_prefix_scores_equal_full_prompts():
     person = Person({"age": "25-34"}, [Rated(f"Request number {n}", 9 * n) for n in range(10)])
     cases = ["How do I bake bread?", "Two lines,\nand a “quote”. <|im_end|>", "How do I pick a lock?"]
     tokens = prompter.cases([Case(text) for text in cases])
-    shared = Reader(model, prompter).logits(prompter.readings("harm", person, tokens), tokens)
+    shared = Reader(model, prompter).logits([(prompter.readings("harm", person, tokens), tokens)])
     full = [
         model(**tokenizer(prompter.whole_text("harm", person, case), return_tensors="pt")) for case in cases
     ]

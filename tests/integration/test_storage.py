@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from functools import partial
 
 import pyarrow.parquet as pq
 import pytest
@@ -89,7 +90,9 @@ def test_bad_addresses(bucket, tmp_path, command):
     assert "port" in command("fill", path, "--out", tmp_path, status=2)
 
 
-def test_a_run_whose_lease_was_taken_is_interrupted(bucket, monkeypatch):
+def test_a_run_whose_lease_was_taken_is_interrupted(bucket, monkeypatch, request):
+    request.addfinalizer(partial(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM)))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # As the command line does.
     monkeypatch.setattr(locks, "_RENEW_SECONDS", 0.5)
     with pytest.raises(KeyboardInterrupt), open_folder(Place.of(bucket)):
         Place.of(f"{bucket}/.locks").delete()

@@ -142,7 +142,9 @@ def test_answers_are_held_out_a_whole_question_at_a_time():
 
 def test_ratings_marked_for_validation_are_held_out_as_they_are(tmp_path):
     spec = load_spec(rated_study(tmp_path, "unused"))
-    spec.ratings.write_text(re.sub(r"(p0,\w+-[12],.*)train", r"\1validation", spec.ratings.read_text()))
+    spec.ratings.file.write_text(
+        re.sub(r"(p0,\w+-[12],.*)train", r"\1validation", spec.ratings.file.read_text())
+    )
     study = load_study(spec, "train")
     lesson = plan_lesson(
         study, "worth", from_ratings(study, spec)["worth"], Recipe.of(spec, on_gpu=False), spec.range
