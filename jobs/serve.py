@@ -19,6 +19,7 @@ from jurybox.storage import Place
 
 _MOST_REPLICAS = 8
 _DRAINING_SECONDS = 30
+_IDLE_SECONDS = 75  # Longer than clients and load balancers keep a connection, so that they close it first.
 
 
 def serve(models: Sequence[str], **options: Any) -> None:
@@ -76,7 +77,11 @@ def _answering(app: Any, listener: socket.socket) -> Iterator[None]:
     import uvicorn
 
     config = uvicorn.Config(
-        app, log_level="error", access_log=False, timeout_graceful_shutdown=_DRAINING_SECONDS
+        app,
+        log_level="error",
+        access_log=False,
+        timeout_keep_alive=_IDLE_SECONDS,
+        timeout_graceful_shutdown=_DRAINING_SECONDS,
     )
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

@@ -4,7 +4,6 @@ import torch
 from torch.nn import functional
 
 _SCORES_A_BLOCK = 1 << 20  # Few enough to stay in a CPU's cache.
-_MOST_KEYS_KEPT = 2048  # Products keep their scores for the backward pass; the fused kernel does not.
 
 
 class Attention:
@@ -17,8 +16,7 @@ class Attention:
         self, queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, scale: float
     ) -> torch.Tensor:
         """From [head, position, width] to [token, head, width]."""
-        is_long = torch.is_grad_enabled() and keys.shape[1] > _MOST_KEYS_KEPT
-        if queries.is_cpu and queries.dtype == torch.bfloat16 and not is_long:
+        if queries.is_cpu and queries.dtype == torch.bfloat16:
             return self._by_products(queries, keys, values, scale)
         if not self._start:
             return functional.scaled_dot_product_attention(
