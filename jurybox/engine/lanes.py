@@ -58,9 +58,11 @@ def load_lanes(models: Sequence[SavedModel], precision: Precision | None, compil
             precision == "bfloat16" if precision else bf16,
         )
         faces = [Seeing(model, own.pictures) if own.pictures else model for own in prompters]
-        switch, numbers = _adapt(model, updates, shares_prefixes(faces[0].config)), iter(range(len(updates)))
-        for layer in model.get_decoder().layers if compiled and shares_prefixes(faces[0].config) else ():
-            layer.compile(dynamic=True)
+        is_known = shares_prefixes(faces[0].config)
+        switch, numbers = _adapt(model, updates, is_known and not compiled), iter(range(len(updates)))
+        for layer in model.get_decoder().layers if compiled and is_known else ():
+            for part in (layer.input_layernorm, layer.post_attention_layernorm, layer.mlp):
+                part.compile(dynamic=True)
         for saved, prompter, face in zip(group, prompters, faces, strict=True):
             prompter.remember_people()
             for name in saved.layout.criteria:
@@ -82,14 +84,14 @@ def _updates(saved: SavedModel, criterion: str) -> dict[str, Update]:
 
 
 @torch.no_grad()
-def _adapt(model: Any, updates: list[dict[str, Update]], is_known_family: bool) -> SimpleNamespace:
+def _adapt(model: Any, updates: list[dict[str, Update]], packs: bool) -> SimpleNamespace:
     """A lone adapter is merged. Returns the switch between several."""
     switch, like = SimpleNamespace(adapter=0), SimpleNamespace(device=model.device, dtype=model.dtype)
     if len(updates) == 1:
         random = torch.Generator(model.device).manual_seed(0)
         for name, update in sorted(updates[0].items()):
             merge(model.get_submodule(name), update, random)
-    if is_known_family and Packed.suits(model):
+    if packs and Packed.suits(model):
         decoder = model.get_decoder()
         for name in [name for name, own in decoder.named_modules() if type(own) is torch.nn.Linear]:
             decoder.set_submodule(name, Packed(decoder.get_submodule(name)))
