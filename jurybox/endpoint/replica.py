@@ -21,6 +21,7 @@ class Replica:
         self._settings, self._update_error = settings, ""
         self._cache_bytes = None if settings.cache_gb is None else int(settings.cache_gb * 2**30)
         self._engine, self._versions = self._load_apart()
+        self._places = list(map(Place.of, settings.models))
         self._device = ThreadPoolExecutor(1)
 
     async def score(self, query: Query) -> Answer | InputError | Overloaded:
@@ -62,7 +63,7 @@ class Replica:
                 self._update_error = str(error)
 
     def _stored_versions(self) -> list[str]:
-        return [version_at(Place.of(model)) for model in self._settings.models]
+        return list(map(version_at, self._places))
 
     def _load_apart(self) -> tuple[Any, list[str]]:
         """In a thread that then ends, and its OpenMP team with it."""

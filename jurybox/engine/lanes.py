@@ -17,7 +17,7 @@ from jurybox.language.sight import Seeing
 from jurybox.scorer.backbone import load_prompter, load_weights
 from jurybox.scorer.calibration import Calibration
 from jurybox.scorer.prompt import Prompter
-from jurybox.scorer.saved import SavedModel
+from jurybox.scorer.saved import SavedModel, adapted_map
 
 
 @dataclass(eq=False)
@@ -74,10 +74,7 @@ def _updates(saved: SavedModel, criterion: str) -> dict[str, Update]:
     """By the name of the linear map."""
     weights = safetensors.torch.load(saved.adapter(criterion))
     return {
-        name.removeprefix("base_model.model.").split(".lora_A.")[0]: (
-            down,
-            weights[name.replace("_A.", "_B.")],
-        )
+        adapted_map(name): (down, weights[name.replace("_A.", "_B.")])
         for name, down in weights.items()
         if ".lora_A." in name
     }

@@ -11,6 +11,8 @@ from safetensors.torch import save_file
 from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.pytorch_utils import Conv1D
 
+from jurybox.scorer.saved import WEIGHTS, adapted_map
+
 Weights = dict[str, torch.Tensor]
 
 
@@ -77,9 +79,9 @@ def save_stacked(stages: Sequence[Weights], backbone: str, revision: str | None,
     peft.LoraConfig(
         r=rank,
         lora_alpha=rank,
-        target_modules=[name.removeprefix("base_model.model.").split(".lora_A.")[0] for name in downs],
+        target_modules=[adapted_map(name) for name in downs],
         task_type="CAUSAL_LM",
         base_model_name_or_path=backbone,
         revision=revision,
     ).save_pretrained(str(folder))
-    save_file(stacked, folder / "adapter_model.safetensors")
+    save_file(stacked, folder / WEIGHTS)

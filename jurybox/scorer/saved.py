@@ -17,7 +17,7 @@ from jurybox.storage import Place
 FORMAT = 1
 _LEARNT = "learnt.npz"  # Beside each adapter: hashes of what it was trained and chosen on.
 _MANIFEST = "subjudge.json"
-_WEIGHTS = "adapter_model.safetensors"
+WEIGHTS = "adapter_model.safetensors"
 MODEL_FOLDERS = ["model", "train/model"]  # Where a run folder may hold it.
 Pair = tuple[str, str]  # A person's id and a case's label.
 
@@ -62,7 +62,7 @@ class SavedModel:
 
     def adapter(self, criterion: str) -> bytes:
         """In the safetensors format."""
-        path = adapter_folder(self.folder, self.layout, criterion) / _WEIGHTS
+        path = adapter_folder(self.folder, self.layout, criterion) / WEIGHTS
         contents = path.read_bytes() if path.is_file() else b""
         if hashlib.sha256(contents).hexdigest() != self.results[criterion]["adapter_sha256"]:
             raise InputError(
@@ -74,7 +74,7 @@ class SavedModel:
         """What scoring needs of the folder."""
         paths = [self.folder / _MANIFEST, *filter(Path.is_file, (self.folder / "tokenizer").rglob("*"))]
         return {str(path.relative_to(self.folder)): path.read_bytes() for path in paths} | {
-            str(adapter_folder(Path(), self.layout, name) / _WEIGHTS): self.adapter(name)
+            str(adapter_folder(Path(), self.layout, name) / WEIGHTS): self.adapter(name)
             for name in self.results
         }
 
@@ -87,7 +87,7 @@ class SavedModel:
         manifest = {"format": FORMAT, **asdict(self)}
         del manifest["folder"], manifest["version"]
         for criterion, result in manifest["results"].items():
-            weights = adapter_folder(self.folder, self.layout, criterion) / _WEIGHTS
+            weights = adapter_folder(self.folder, self.layout, criterion) / WEIGHTS
             result["adapter_sha256"] = hashlib.sha256(weights.read_bytes()).hexdigest()
         (self.folder / _MANIFEST).write_text(json.dumps(manifest, indent=2, ensure_ascii=False), "utf-8")
         (self.folder / "README.md").write_text(self._card(), "utf-8")
@@ -161,3 +161,8 @@ def adapter_folder(model: Path, layout: Layout, criterion: str) -> Path:
     peft takes the folder's name for the adapter's, and drops weights if that is also a layer's number.
     """
     return model / "adapters" / f"criterion-{list(layout.criteria).index(criterion)}"
+
+
+def adapted_map(weight: str) -> str:
+    """The backbone's linear map that one of peft's A matrices belongs to."""
+    return weight.removeprefix("base_model.model.").split(".lora_A.")[0]
